@@ -1,0 +1,1 @@
+"""Read sensors, and keep the readings until the store has them."""

@@ -1,0 +1,1 @@
+"""Tables, settings, the loan book, imports and snapshots."""

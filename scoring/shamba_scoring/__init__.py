@@ -1,0 +1,1 @@
+"""Continuous scoring, decisions, the HTTP API and the console."""

@@ -1,0 +1,1 @@
+"""Decode, check, store and acknowledge readings, and window them into days."""
