@@ -1,0 +1,1 @@
+"""What gateways and the cloud say to each other. Standard library only."""

@@ -1,0 +1,45 @@
+"""Receipts: the store's word that a batch is durable, one JSON object a line."""
+
+import json
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from shamba_edge_agent.wire.errors import WireError
+
+
+class Receipt(NamedTuple):
+    """What became of one batch. The counts are of readings and add up to the batch."""
+
+    id: str
+    stored: int
+    rejected: int
+    error: str | None = None
+
+
+def encode(receipts: Iterable[Receipt]) -> bytes:
+    """Return the message that carries these receipts."""
+    return "\n".join(_line(receipt) for receipt in receipts).encode()
+
+
+def decode(payload: bytes) -> list[Receipt]:
+    """Return the receipts in a message, or raise WireError."""
+    return [_parse(line) for line in payload.splitlines() if line.strip()]
+
+
+def _line(receipt: Receipt) -> str:
+    fields = {name: value for name, value in receipt._asdict().items() if value is not None}
+    return json.dumps(fields, separators=(",", ":"))
+
+
+def _parse(line: bytes) -> Receipt:
+    try:
+        fields = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise WireError(f"A receipt is not JSON: {error}") from error
+    match fields:
+        case {"id": str(batch_id), "stored": int(stored), "rejected": int(rejected)} if (
+            min(stored, rejected) >= 0
+        ):
+            reason = fields.get("error")
+            return Receipt(batch_id, stored, rejected, None if reason is None else str(reason))
+    raise WireError("A receipt needs an id, and counts of stored and rejected readings.")
