@@ -1,0 +1,1 @@
+"""Build and run ONNX graphs. Needs NumPy, onnx and onnxruntime alone."""
