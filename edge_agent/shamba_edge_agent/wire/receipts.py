@@ -8,12 +8,17 @@ from shamba_edge_agent.wire.errors import WireError
 
 
 class Receipt(NamedTuple):
-    """What became of one batch. The counts are of readings and add up to the batch."""
+    """What became of one batch. The counts are of readings and add up to the batch.
+
+    `now` is the store's clock in Unix seconds. It answers a compact batch with no readings, which
+    is how a gateway asks for the time.
+    """
 
     id: str
     stored: int
     rejected: int
     error: str | None = None
+    now: int | None = None
 
 
 def encode(receipts: Iterable[Receipt]) -> bytes:
@@ -40,6 +45,12 @@ def _parse(line: bytes) -> Receipt:
         case {"id": str(batch_id), "stored": int(stored), "rejected": int(rejected)} if (
             min(stored, rejected) >= 0
         ):
-            reason = fields.get("error")
-            return Receipt(batch_id, stored, rejected, None if reason is None else str(reason))
+            reason, now = fields.get("error"), fields.get("now")
+            return Receipt(
+                batch_id,
+                stored,
+                rejected,
+                error=reason if isinstance(reason, str) else None,
+                now=now if isinstance(now, int) else None,
+            )
     raise WireError("A receipt needs an id, and counts of stored and rejected readings.")
