@@ -1,0 +1,89 @@
+"""Rows that were read, and those that could not be."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from shamba_featurestore.errors import ShambaError
+
+ROW = "row"
+"""The column that holds each row's number, as a spreadsheet would show it."""
+
+PROBLEMS_SHOWN = 20
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, order=True)
+class Problem:
+    """Why one row cannot be used."""
+
+    row: int
+    reason: str
+
+    def __str__(self) -> str:
+        return f"row {self.row}: {self.reason}"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The good rows of a source, the bad ones, and notes on how it was read."""
+
+    name: str
+    table: pa.Table
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def refuse(self, bad: pa.Array | Mask, reason: str | Callable[[int], str]) -> "Rows":
+        """Turn rows into problems. `reason` is a template over the row, or takes its index."""
+        mask = as_mask(bad)
+        if not mask.any():
+            return self
+        refused = zip(np.flatnonzero(mask), self.table.filter(mask).to_pylist(), strict=True)
+        found = [
+            Problem(row[ROW], reason.format(**row) if isinstance(reason, str) else reason(int(i)))
+            for i, row in refused
+        ]
+        return replace(self, table=self.table.filter(~mask), problems=self.problems + found)
+
+    def with_columns(self, **columns: pa.Array) -> "Rows":
+        """Add or replace columns."""
+        merged = dict(zip(self.table.column_names, self.table.columns, strict=True)) | columns
+        return replace(self, table=pa.table(merged))
+
+    def raise_problems(self, next_step: str = "Mend the file and try again.") -> None:
+        """Refuse the whole source if any row is bad."""
+        if self.problems:
+            raise bad_rows_error(self.name, self.problems, len(self.problems), next_step)
+
+
+def bad_rows_error(
+    name: str, problems: Iterable[Problem], count: int, next_step: str
+) -> ShambaError:
+    """Name the first bad rows of a source, and count the rest."""
+    lines = [f"{name}, {problem}" for problem in sorted(problems)[:PROBLEMS_SHOWN]]
+    if count > len(lines):
+        lines.append(f"... and {count - len(lines):,} more bad rows.")
+    return ShambaError("\n".join([*lines, next_step]))
+
+
+def as_mask(values: pa.Array | Mask) -> Mask:
+    """Turn Arrow booleans into NumPy's, with null as false."""
+    if isinstance(values, np.ndarray):
+        return values
+    return np.asarray(values.fill_null(False), dtype=np.bool_)
+
+
+def quoted(cell: object) -> str:
+    """Show a cell in a message, shortened, with control characters made visible."""
+    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(cell)[:60])
+    return f'"{text}"'
+
+
+def listed(cells: Sequence[str], limit: int = 12) -> str:
+    """Show the first few of many names in a message."""
+    shown = ", ".join(quoted(cell) for cell in cells[:limit])
+    return shown + (", ..." if len(cells) > limit else "")
