@@ -90,8 +90,8 @@ def test_a_pump_is_locked_exactly_when_its_days_have_run_out(fleet, readings):
     for loan, payments in fleet.payments().to_pandas().groupby("loan"):
         until = date.min.toordinal()
         for payment in payments.itertuples():
-            begins = max(until, payment.t.tz_convert("Africa/Nairobi").toordinal())
-            until = begins + int(payment.amount / loans.daily_rate[loan])
+            begins = max(until, payment.paid_at.tz_convert("Africa/Nairobi").toordinal())
+            until = begins + int(payment.amount / loans.instalment[loan])
             paid_days |= {(loan.replace("loan", "pump"), day) for day in range(begins, until)}
     locked = readings.groupby(["device", "day"]).locked.max()
     assert [(device, day.toordinal()) not in paid_days for device, day in locked.index] == list(

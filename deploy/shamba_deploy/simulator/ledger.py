@@ -48,7 +48,8 @@ def customers(scenario: Scenario, farmers: Farmers) -> pa.Table:
             "name": numbered("Simulated Farmer ", n),
             # No Kenyan number begins with 000.
             "phone": pa.array([f"+254000{number:06}" for number in range(n)]),
-            "county": pa.array(list(COUNTIES)).take(farmers.county),
+            "region": pa.array(list(COUNTIES)).take(farmers.county),
+            "joined": _dates(scenario, farmers.loan_day),
             "crop": pa.array(list(CROPS)).take(farmers.crop),
             "pump_size": pa.array(list(PUMPS)).take(farmers.pump),
             "sex": random.choice(["female", "male"], n),
@@ -80,10 +81,11 @@ def loans(scenario: Scenario, farmers: Farmers) -> pa.Table:
         {
             "loan": numbered("loan-", n),
             "customer": numbered("c-", n),
-            "kind": pa.repeat("payg", n),
+            "kind": pa.repeat("paygo", n),
             "start": _dates(scenario, farmers.loan_day),
-            "daily_rate": farmers.daily_kes,
-            "term_days": np.full(n, TERM_DAYS),
+            "financed": farmers.daily_kes * TERM_DAYS,
+            "instalment": farmers.daily_kes,
+            "every": pa.repeat("day", n),
             "known_at": _midnights(scenario, farmers.loan_day),
         }
     )
@@ -101,9 +103,9 @@ def payments(scenario: Scenario, farmers: Farmers, first: int | None, stop: int)
     receipts = numbered("SIM", len(farmers)).take(who)
     return pa.table(
         {
-            "payment": pc.binary_join_element_wise(receipts, pc.cast(loan_age, pa.string()), "D"),
+            "receipt": pc.binary_join_element_wise(receipts, pc.cast(loan_age, pa.string()), "D"),
             "loan": numbered("loan-", len(farmers)).take(who),
-            "t": timestamps(paid_at_s),
+            "paid_at": timestamps(paid_at_s),
             "amount": paid_kes,
             "known_at": timestamps(paid_at_s),
         }
@@ -122,7 +124,8 @@ def labels(scenario: Scenario, farmers: Farmers) -> pa.Table:
         {
             "customer": numbered("c-", len(farmers)),
             "label": defaulted.astype(np.int8),
-            "as_of": _midnights(scenario, farmers.label_day),
+            "as_of": _dates(scenario, farmers.label_day),
+            "horizon_days": np.full(len(farmers), HORIZON_DAYS),
         }
     )
 

@@ -1,0 +1,1 @@
+"""Remove a person from a home, and keep them out of it."""
