@@ -1,1 +1,5 @@
 """Train, evaluate and export risk models."""
+
+from shamba_models.catalogue import create
+
+__all__ = ["create"]

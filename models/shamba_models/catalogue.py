@@ -22,7 +22,67 @@ class Entry(NamedTuple):
     """The extra of the `shamba` package that the module needs."""
 
 
-MODELS: dict[str, Entry] = {}
+MODELS = {
+    "series-best": Entry(
+        "series.blend",
+        "Blend",
+        "series",
+        "The strongest blend: interval quantiles and three kinds of convolution",
+    ),
+    "quant": Entry("series.quant", "Quant", "series", "Extra trees on quantiles over intervals"),
+    "minirocket": Entry(
+        "series.convolutions", "MiniRocket", "series", "A linear model on fixed random convolutions"
+    ),
+    "dtw": Entry(
+        "series.dtw",
+        "NearestNeighbours",
+        "series",
+        "Nearest neighbour under dynamic time warping; for comparison, not served",
+        "dtw",
+    ),
+    "convrnn": Entry(
+        "series.networks.convrnn", "ConvRNN", "series", "Strided convolutions, then a GRU", "torch"
+    ),
+    "mlp": Entry("series.networks.baselines", "MLP", "series", "Three dense layers", "torch"),
+    "fcn": Entry(
+        "series.networks.baselines",
+        "FCN",
+        "series",
+        "Three convolutions, averaged over time",
+        "torch",
+    ),
+    "resnet": Entry(
+        "series.networks.baselines", "ResNet", "series", "Three residual blocks", "torch"
+    ),
+    "resnet-strided": Entry(
+        "series.networks.baselines",
+        "StridedResNet",
+        "series",
+        "A ResNet whose receptive field is set in hours",
+        "torch",
+    ),
+    "inceptiontime": Entry(
+        "series.networks.inception",
+        "InceptionTime",
+        "series",
+        "Five networks that look at three widths at once",
+        "torch",
+    ),
+    "timenet": Entry(
+        "series.networks.timenet",
+        "TimeNet",
+        "series",
+        "A recurrent autoencoder's embedding, read by logistic regression",
+        "torch",
+    ),
+    "pretrained": Entry(
+        "series.networks.pretrained",
+        "Pretrained",
+        "series",
+        "Self-supervised on unlabelled series, then a small head or fine-tuning",
+        "torch",
+    ),
+}
 
 
 def create(name: str, seed: int = 0, **options: object) -> BaseEstimator:

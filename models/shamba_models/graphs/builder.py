@@ -81,7 +81,10 @@ class Graph:
         self._proto.input.append(_declare(name, shape, dtype))
         return Value(self, name)
 
-    def output(self, name: str, value: Value, shape: Shape, dtype: DTypeLike = np.float32) -> None:
+    def output(
+        self, name: str, value: Value, shape: Shape | None, dtype: DTypeLike = np.float32
+    ) -> None:
+        """A model that is to be saved needs the shape; one that is only run does not."""
         self._proto.node.append(helper.make_node("Identity", [value.name], [name]))
         self._proto.output.append(_declare(name, shape, dtype))
 
@@ -136,7 +139,7 @@ class Graph:
         return f"{stem}_{self._names_made}"
 
 
-def _declare(name: str, shape: Shape, dtype: DTypeLike) -> onnx.ValueInfoProto:
+def _declare(name: str, shape: Shape | None, dtype: DTypeLike) -> onnx.ValueInfoProto:
     element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-    sizes = ["batch" if size is None else int(size) for size in shape]
+    sizes = None if shape is None else ["batch" if size is None else int(size) for size in shape]
     return helper.make_tensor_value_info(name, element, sizes)

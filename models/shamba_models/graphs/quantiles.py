@@ -5,16 +5,17 @@ so they cannot disagree.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from shamba_models.graphs.builder import DOUBLE, FLOAT, Graph, Value
+from shamba_models.graphs.builder import DOUBLE, FLOAT, Value
 from shamba_models.graphs.gaps import fill_gaps
-from shamba_models.graphs.runtime import Session
+from shamba_models.graphs.runtime import Transform
 from shamba_models.graphs.sorting import order_statistics
 from shamba_models.graphs.views import VIEWS
+
+_MOST_QUANTILES = 65
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,21 @@ def quick_plan(length: int) -> list[Intervals]:
     return plan
 
 
+def dyadic_plan(length: int, *, depth: int, steps_per_quantile: int) -> list[Intervals]:
+    """Each view whole, then in halves, quarters and so on, with the intervals between them."""
+    plan = []
+    for name, view in VIEWS.items():
+        steps = view.steps(length)
+        for parts in [2**level for level in range(depth) if 2**level <= steps]:
+            width = -(-steps // parts)
+            quantiles = min(1 + (width - 1) // steps_per_quantile, _MOST_QUANTILES)
+            part = spread(name, steps, count=2 * parts - 1, width=width, quantiles=quantiles)
+            plan.append(replace(part, centred=quantiles > 1))
+    return plan
+
+
 class QuantileFeatures:
-    """Turns (batch, channels, length) into (batch, len(columns)).
+    """Turns (batch, channels, length) into (batch, len(columns)), in a graph or by `transform`.
 
     Gaps are bridged first, so features say little about coverage. Those of a channel with no
     values are NaN.
@@ -69,6 +83,7 @@ class QuantileFeatures:
     def __init__(self, channels: int, length: int, plan: Sequence[Intervals] | None = None) -> None:
         self.channels, self.length = channels, length
         self.plan = quick_plan(length) if plan is None else list(plan)
+        self.transform = Transform(self.add_to, (channels, length))
 
     @property
     def columns(self) -> list[Column]:
@@ -90,13 +105,6 @@ class QuantileFeatures:
         }
         rows = [_statistics(views[part.view], part) for part in self.plan]
         return tensor.graph.concat(rows, axis=0).transpose(1, 0).reshape(-1, len(self.columns))
-
-    def transform(self, tensor: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Compute the features now, for training. Each call builds and loads the graph."""
-        graph = Graph()
-        features = self.add_to(graph.input("tensor", [None, self.channels, self.length]))
-        graph.output("features", features, [None, len(self.columns)])
-        return Session(graph.model()).run({"tensor": tensor})["features"]
 
 
 def _statistics(view: Value, part: Intervals) -> Value:

@@ -1,11 +1,14 @@
 """Run ONNX models on the CPU. Import onnxruntime through here, so that telemetry is off."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
+
+from shamba_models.graphs.builder import Graph, Value
 
 # The library reads this once, as it loads.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -41,10 +44,12 @@ class Session:
         """
         rows = len(inputs[self.inputs[0]])
         if rows == 0:
-            return {
-                value.name: np.empty((0, *value.shape[1:]), np.float32)
-                for value in self._session.get_outputs()
+            # Many operators refuse an empty batch. One blank row shows the outputs' shapes.
+            blank = {
+                name: np.zeros((1, *inputs[name].shape[1:]), inputs[name].dtype)
+                for name in self.inputs
             }
+            return {name: output[:0] for name, output in self.run(blank).items()}
         batches = [
             self._session.run(
                 None, {name: inputs[name][start : start + batch_size] for name in self.inputs}
@@ -55,3 +60,25 @@ class Session:
             name: np.concatenate([batch[index] for batch in batches])
             for index, name in enumerate(self.outputs)
         }
+
+
+class Transform:
+    """Runs a piece of graph on arrays, so that training sees what the served model will.
+
+    The graph is loaded on first use, and left behind when the transform is copied.
+    """
+
+    def __init__(self, add_to: Callable[[Value], Value], shape: Sequence[int]) -> None:
+        self._add_to, self._shape = add_to, tuple(shape)
+
+    def __call__(self, rows: NDArray[np.float32], batch_size: int = 128) -> NDArray[np.float32]:
+        return self._session.run({"rows": rows}, batch_size=batch_size)["result"]
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Transform, (self._add_to, self._shape)
+
+    @cached_property
+    def _session(self) -> Session:
+        graph = Graph()
+        graph.output("result", self._add_to(graph.input("rows", [None, *self._shape])), None)
+        return Session(graph.model())

@@ -1,0 +1,1 @@
+"""Neural series classifiers. They train with torch, and are served without it."""
