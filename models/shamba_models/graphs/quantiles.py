@@ -61,10 +61,10 @@ def quick_plan(length: int) -> list[Intervals]:
 
 
 def dyadic_plan(length: int, *, depth: int, steps_per_quantile: int) -> list[Intervals]:
-    """Each view whole, then in halves, quarters and so on, with the intervals between them."""
+    """Four views whole, then in halves, quarters and so on, with the intervals between them."""
     plan = []
-    for name, view in VIEWS.items():
-        steps = view.steps(length)
+    for name in ("level", "trend", "bend", "spectrum"):
+        steps = VIEWS[name].steps(length)
         for parts in [2**level for level in range(depth) if 2**level <= steps]:
             width = -(-steps // parts)
             quantiles = min(1 + (width - 1) // steps_per_quantile, _MOST_QUANTILES)

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 from scipy import special
+from sklearn.utils.parallel import Parallel, delayed
 
 from shamba_models.graphs.builder import Value
 from shamba_models.graphs.runtime import Transform
@@ -23,12 +24,12 @@ from shamba_models.series.ridge import fit_ridge
 from shamba_models.series.scaling import Scaler
 
 # Large inputs get fewer kernels, so that memory and time stay bounded.
-_MOST_RESPONSES = 1e10
+_MOST_RESPONSES = 7e9
 _MOST_TABLE_CELLS = 120_000_000
 _LARGEST_GRAM_MATRIX = 5000
 
 _STEPS_IN_CACHE = 2000
-_REPORTS = 10
+_CASES_A_TASK = 64
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -53,12 +54,17 @@ class MiniRocket(ServedClassifier):
         ]
         self.features_ = _Features(scaler, banks)
 
-        parts = np.array_split(np.arange(len(cases)), min(_REPORTS, len(cases)))
-        table = np.empty((len(cases), self.features_(cases.x[:1]).shape[1]), np.float32)
-        for done, rows in enumerate(parts, start=1):
-            table[rows] = self.features_(cases.x[rows])
-            self._report("convolving", done, len(parts))
-        self.ridge_ = fit_ridge(table, cases)
+        self.ridge_ = fit_ridge(self._table(cases.x), cases)
+
+    def _table(self, x: Floats) -> Floats:
+        """The features of every training case, worked out on all cores."""
+        table = np.empty((len(x), self.features_(x[:1]).shape[1]), np.float32)
+        tasks = [slice(start, start + _CASES_A_TASK) for start in range(0, len(x), _CASES_A_TASK)]
+        in_order = Parallel(n_jobs=-1, require="sharedmem", return_as="generator")
+        for done, part in enumerate(in_order(delayed(self.features_)(x[rows]) for rows in tasks)):
+            table[tasks[done]] = part
+            self._report("convolving", done + 1, len(tasks))
+        return table
 
     def _predict(self, x: Floats) -> Probabilities:
         logits = self.ridge_.logits(self.features_(x)).astype(np.float64)

@@ -14,13 +14,14 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shamba_models.graphs.builder import FLOAT, Value
 from shamba_models.graphs.runtime import Transform
 from shamba_models.series.cases import Floats
 
 BANK_SIZE = 64
-MOST_FEATURES_A_KERNEL = 4
+MOST_FEATURES_A_KERNEL = 5
 _WIDTH, _SHAPE_WIDTH = 9, 11
 _RIVALS = 8
 _EXAMPLES = 16
@@ -66,7 +67,7 @@ class Kernels:
 
 @dataclass(frozen=True)
 class ThresholdBank:
-    """How often, how far and where each kernel's response passes its threshold."""
+    """How often, where, how far and for how long each kernel's response passes its threshold."""
 
     kernels: Kernels
     thresholds: Floats
@@ -80,13 +81,9 @@ class ThresholdBank:
         place = above @ np.linspace(-1, 1, steps, dtype=np.float32)[:, None] / (count + 1.0)
         excess = graph.op("ReduceSum", graph.op("Relu", response), [2]) / (count + 1.0)
         peak = graph.op("ReduceMax", response, [2])
-        runs = graph.op(
-            "ReduceSum", above.slice(1, steps, axis=2) * above.slice(0, steps - 1, axis=2), [2]
-        )
-        return graph.op(
-            "Flatten",
-            graph.concat([count, place, excess, peak, count / (count - runs + 1.0)], axis=1),
-        )
+        stays = above.slice(1, steps, axis=2) * above.slice(0, steps - 1, axis=2)
+        spell = count / (count - graph.op("ReduceSum", stays, [2]) + 1.0)
+        return graph.op("Flatten", graph.concat([count, place, excess, peak, spell], axis=1))
 
 
 @dataclass(frozen=True)
@@ -113,14 +110,14 @@ DrawBank: TypeAlias = Callable[[Floats, int, int, np.random.Generator], Bank]
 
 
 def draw_signs(x: Floats, index: int, count: int, rng: np.random.Generator) -> Bank:
-    layout = _layout(x, index, count, rng, _WIDTH)
+    layout = _layout(x, index, count, rng)
     pattern = np.array([2] * 3 + [-1] * 6, np.float32)
     weights = rng.permuted(np.broadcast_to(pattern, layout.weights.shape), axis=2)
     return _with_thresholds(replace(layout, weights=weights), x, rng.random(BANK_SIZE), rng)
 
 
 def draw_rivals(x: Floats, index: int, count: int, rng: np.random.Generator) -> Bank:
-    layout = _layout(x, index, count, rng, _WIDTH)
+    layout = _layout(x, index, count, rng)
     weights = rng.standard_normal(layout.weights.shape, np.float32)
     weights -= weights.mean(axis=2, keepdims=True)
     weights /= np.abs(weights).sum(axis=2, keepdims=True)
@@ -143,15 +140,15 @@ def draw_shapes(x: Floats, index: int, count: int, rng: np.random.Generator) -> 
     return _with_thresholds(kernels, x, rng.uniform(0.85, 0.95, BANK_SIZE), rng)
 
 
-def _layout(x: Floats, index: int, count: int, rng: np.random.Generator, width: int) -> Kernels:
+def _layout(x: Floats, index: int, count: int, rng: np.random.Generator) -> Kernels:
     """Blank kernels. Successive banks dilate more, and take turns at changes and padding."""
     _, channels, length = x.shape
-    mixed = int(2 ** rng.uniform(0, np.log2(min(channels, width) + 1)))
+    mixed = int(2 ** rng.uniform(0, np.log2(min(channels, _WIDTH) + 1)))
     return Kernels(
-        weights=np.zeros((BANK_SIZE, mixed, width), np.float32),
+        weights=np.zeros((BANK_SIZE, mixed, _WIDTH), np.float32),
         channels=tuple(rng.choice(channels, mixed, replace=False).tolist()),
-        dilation=_dilation(length - 1, width, index / count, rng.random() / count),
-        padded=index % 4 < 2 or length <= width,
+        dilation=_dilation(length - 1, _WIDTH, index / count, rng.random() / count),
+        padded=index % 4 < 2 or length <= _WIDTH,
         on_changes=index % 2 == 1 and length > 1,
     )
 
@@ -162,7 +159,7 @@ def _dilation(length: int, width: int, share: float, jitter: float) -> int:
 
 
 def _with_thresholds(
-    kernels: Kernels, x: Floats, quantiles: np.typing.NDArray[np.float64], rng: np.random.Generator
+    kernels: Kernels, x: Floats, quantiles: NDArray[np.float64], rng: np.random.Generator
 ) -> ThresholdBank:
     """Set each kernel's threshold at a quantile of its response to one training series."""
     respond = Transform(lambda rows: kernels.respond(rows, x.shape[2]), x.shape[1:])

@@ -33,24 +33,24 @@ class Quant(ServedClassifier):
         cases = cases.at_most(self.max_cases, rng)
         self.features_ = _features_for(*cases.x.shape)
         # A split reads one feature of many cases.
-        table = np.asfortranarray(self._table(cases.x))
+        table = np.asfortranarray(self.features_.transform(cases.x))
         tried = min(table.shape[1] * _SHARE_OF_FEATURES_A_SPLIT, _MOST_CELLS_A_SPLIT / len(table))
         self.forest_ = ExtraTreesClassifier(
             criterion="entropy",
             max_features=max(int(tried), 1),
             min_samples_leaf=1 + len(table) // _CASES_PER_LEAF_CASE,
             warm_start=True,
+            n_jobs=-1,
             random_state=int(rng.integers(2**31)),
         )
         for grown in [*range(_TREES_A_REPORT, self.trees, _TREES_A_REPORT), self.trees]:
             self.forest_.set_params(n_estimators=grown).fit(table, cases.y, cases.weight)
             self._report("growing trees", grown, self.trees)
-
-    def _table(self, x: Floats) -> Floats:
-        return self.features_.transform(x)
+        # Threads would add up the votes in a different order each time.
+        self.forest_.set_params(n_jobs=1)
 
     def _predict(self, x: Floats) -> Probabilities:
-        probabilities: Probabilities = self.forest_.predict_proba(self._table(x))
+        probabilities: Probabilities = self.forest_.predict_proba(self.features_.transform(x))
         return probabilities
 
     def _add_to(self, tensor: Value) -> Value:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 import numpy as np
 import torch
@@ -53,7 +54,7 @@ class SelfSupervisedClassifier(NetworkClassifier):
         training, held_out = self._hold_out(cases, rng) if self.fine_tune else (cases, None)
         sample = training.at_most(_MOST_FOR_HEAD, rng)
         head = _logistic_head(self._run(pretext.encoder, sample.x).numpy(), sample, rng)
-        network = nn.Sequential(pretext.encoder, head).to(device)
+        network = _Tunable(pretext.encoder, head).to(device)
         if self.fine_tune:
             gently = self.learning_rate / 10
             self._supervise(network, (training, held_out), gently, rng, "fine-tuning")
@@ -77,6 +78,17 @@ class SelfSupervisedClassifier(NetworkClassifier):
 def observed_error(guess: Tensor, x: Tensor, observed: Tensor) -> Tensor:
     """The mean squared error over what was measured."""
     return ((guess - x) ** 2 * observed).sum() / observed.sum().clamp(min=1)
+
+
+class _Tunable(nn.Sequential):
+    """Trains with batch statistics frozen: the head was fitted to embeddings made with them."""
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self.modules():
+            if isinstance(module, nn.BatchNorm1d):
+                module.eval()
+        return self
 
 
 class _Head(nn.Module):
