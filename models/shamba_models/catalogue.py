@@ -29,6 +29,11 @@ MODELS = {
         "series",
         "The strongest blend: interval quantiles and three kinds of convolution",
     ),
+    "always-good": Entry("baselines", "AlwaysGood", "series", "Says that nobody defaults"),
+    "always-bad": Entry("baselines", "AlwaysBad", "series", "Says that everybody defaults"),
+    "summary-logistic": Entry(
+        "baselines", "SummaryLogistic", "series", "Logistic regression on summary features"
+    ),
     "quant": Entry("series.quant", "Quant", "series", "Extra trees on quantiles over intervals"),
     "minirocket": Entry(
         "series.convolutions", "MiniRocket", "series", "A linear model on fixed random convolutions"
@@ -81,6 +86,16 @@ MODELS = {
         "series",
         "Self-supervised on unlabelled series, then a small head or fine-tuning",
         "torch",
+    ),
+    "always-repays": Entry("tabular.base", "AlwaysRepays", "table", "The same risk for everyone"),
+    "logistic": Entry("tabular.linear", "Logistic", "table", "Logistic regression"),
+    "random-forest": Entry("tabular.forests", "RandomForest", "table", "A random forest"),
+    "xgboost": Entry("tabular.xgb", "XGBoost", "table", "Shallow boosted trees", "credit"),
+    "scorecard": Entry(
+        "tabular.scorecard", "Scorecard", "table", "Points that add up on paper", "credit"
+    ),
+    "table-best": Entry(
+        "tabular.best", "TableBest", "table", "A blend of a smooth model, boosting and forests"
     ),
 }
 
