@@ -7,6 +7,10 @@ PREFIX = "shamba/v1"
 # A name is one level of a topic and a line of an ACL file, so it holds no separator or wildcard.
 GATEWAY_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 
+# What the status topic carries.
+ONLINE = b"online"
+OFFLINE = b"offline"
+
 
 def topic(gateway: str, kind: str) -> str:
     """Return the gateway's topic of any kind."""

@@ -1,0 +1,1 @@
+"""The SQLite file that keeps readings until the store has them."""

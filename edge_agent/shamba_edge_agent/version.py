@@ -1,0 +1,3 @@
+"""The agent's version, which its health reports carry."""
+
+VERSION = "0.1.0"
