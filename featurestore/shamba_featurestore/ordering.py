@@ -1,0 +1,77 @@
+"""Sort and group Arrow rows through integer keys, several times faster than comparing text."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Index = NDArray[np.int64]
+
+
+def integers(column: pa.Array | pa.ChunkedArray) -> Index:
+    """Give integers that order as the column does: microseconds for times, numbers for days."""
+    if pa.types.is_date32(column.type):
+        column = column.cast(pa.int32())
+    if column.null_count == 0 and (
+        pa.types.is_integer(column.type) or pa.types.is_timestamp(column.type)
+    ):
+        return np.asarray(column.cast(pa.int64()))
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    encoded = pc.dictionary_encode(column, null_encoding="encode")
+    ranks = np.asarray(pc.rank(encoded.dictionary), np.int64)
+    return ranks[np.asarray(encoded.indices)]
+
+
+def sort_order(keys: Sequence[Index]) -> Index | None:
+    """Give the stable order of rows by several keys, or None if they are in order already."""
+    if len(keys[0]) < 2:
+        return None
+    words = _packed(keys)
+    if len(words) > 1:
+        return np.lexsort(words[::-1])
+    word = words[0]
+    return None if (word[1:] >= word[:-1]).all() else np.argsort(word, kind="stable")
+
+
+def sort_rows(rows: pa.Table, by: Sequence[str]) -> pa.Table:
+    order = sort_order([integers(rows[name]) for name in by]) if len(rows) and by else None
+    return rows if order is None else rows.take(order)
+
+
+def is_first(rows: pa.Table, by: Sequence[str]) -> NDArray[np.bool_]:
+    """Mark each row of a sorted table that starts a new group. Keys may not be null."""
+    first = np.zeros(len(rows), bool)
+    if len(rows):
+        first[0] = True
+        for name in by:
+            column = rows[name].combine_chunks()
+            first[1:] |= np.asarray(pc.not_equal(column[1:], column[:-1]))
+    return first
+
+
+def last_of_each(rows: pa.Table, *, by: Sequence[str], order: Sequence[str]) -> pa.Table:
+    """Keep, for each value of `by`, the row that comes last in `order`. The result is sorted."""
+    if len(rows) == 0:
+        return rows
+    keys = rows.select([*by, *order]).append_column("_row", pa.array(np.arange(len(rows))))
+    keys = sort_rows(keys, [*by, *order])
+    return rows.take(keys["_row"].filter(np.roll(is_first(keys, by), -1)))
+
+
+def _packed(keys: Sequence[Index]) -> list[Index]:
+    """Fold the keys into as few 63-bit words as hold them."""
+    words: list[Index] = []
+    room = 0
+    for key in keys:
+        lowest = int(key.min())
+        span = int(key.max()) - lowest + 1
+        if span <= room:
+            words[-1] = words[-1] * span + (key - lowest)
+            room //= span
+        else:
+            words.append(key - lowest)
+            room = (2**63 - 1) // span
+    return words
