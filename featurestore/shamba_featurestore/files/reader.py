@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shamba_featurestore.calendar import TIMESTAMP
 from shamba_featurestore.errors import ShambaError
 from shamba_featurestore.files import numbers, times
 from shamba_featurestore.files.body import data_blocks
@@ -19,6 +20,15 @@ from shamba_featurestore.files.layout import Layout, find_layout, place, with_cl
 from shamba_featurestore.files.rows import ROW, Problem, Rows, as_mask, quoted
 from shamba_featurestore.files.sources import Source, explained, name_of, open_grid
 
+TYPES: dict[Kind, pa.DataType] = {
+    "id": pa.string(),
+    "text": pa.string(),
+    "number": pa.float64(),
+    "flag": pa.float64(),
+    "money": numbers.MONEY,
+    "time": TIMESTAMP,
+    "date": pa.date32(),
+}
 _NUMBER_PARSERS = {
     "number": numbers.parse_numbers,
     "flag": numbers.parse_flags,
@@ -52,6 +62,7 @@ class TableReader:
             self.layout = Layout(head[0], 1, place(self.name, head[0], columns))
         else:
             self.layout = with_clock_columns(find_layout(self.name, head, columns), head, columns)
+        self._why_dayfirst: str | None = None
         self.columns = list(columns)
         self.notes = list(self.layout.notes)
 
@@ -68,6 +79,10 @@ class TableReader:
         """Also read the column at this position, from 0. Call it before reading."""
         self.columns.append(column)
         self.layout = replace(self.layout, places=self.layout.places | {column.name: (position,)})
+
+    def expect_dayfirst(self, why: str) -> None:
+        """Take dates to be day first if nothing says otherwise: the source's format is known."""
+        self._why_dayfirst = why
 
     def blocks(self) -> Iterator[Block]:
         """The rows of data, unparsed."""
@@ -93,6 +108,9 @@ class TableReader:
         reasons: dict[int, str] = {}
         values = {ROW: pa.array(block.numbers)}
         for column in self.columns:
+            if not self.has(column.name):
+                values[column.name] = pa.nulls(len(block.numbers), TYPES[column.kind])
+                continue
             cells = self._cells(block, column)
             title = self._title(column)
             try:
@@ -109,10 +127,7 @@ class TableReader:
             if column.required and parsed.values.null_count:
                 for i in np.flatnonzero(as_mask(parsed.values.is_null())):
                     reasons.setdefault(i, f"{title} is empty. Fill it in, or delete the row.")
-        bad_rows = np.zeros(len(block.numbers), dtype=bool)
-        bad_rows[list(reasons)] = True
-        rows = Rows(self.name, pa.table(values), block.problems, self.notes)
-        return rows.refuse(bad_rows, reasons.__getitem__)
+        return Rows(self.name, pa.table(values), block.problems, self.notes).refuse_each(reasons)
 
     def _parse_cells(self, cells: pa.Array, column: Column, block: Block) -> Parsed:
         missing = self.options.missing
@@ -131,25 +146,22 @@ class TableReader:
         return Parsed(days.cast(pa.date32()), faults)
 
     def _cells(self, block: Block, column: Column) -> pa.Array:
-        parts = [block.cells[i] for i in self.layout.places.get(column.name, ())]
-        if not parts:
-            return pa.nulls(len(block.numbers), pa.string())
+        parts = [block.cells[i] for i in self.layout.places[column.name]]
         if len(parts) > 1:
             return pc.binary_join_element_wise(*map(as_text, parts), " ")
         is_encoded = pa.types.is_dictionary(parts[0].type)
-        return parts[0].dictionary_decode() if is_encoded else parts[0]
+        cells = parts[0].dictionary_decode() if is_encoded else parts[0]
+        return cells.cast(pa.string()) if pa.types.is_null(cells.type) else cells
 
     def _title(self, column: Column) -> str:
-        position = self.layout.places.get(column.name, (None,))[0]
-        if position is None:
-            return column.name
+        position = self.layout.places[column.name][0]
         header = self.layout.headers[position]
         return header if 0 < len(header) <= 40 else f"column {position + 1}"
 
     def _zone_of(self, column: Column) -> str:
         if self.options.timezone:
             return times.zone_named(self.options.timezone)
-        headers = " ".join(self.layout.headers[i] for i in self.layout.places.get(column.name, ()))
+        headers = " ".join(self.layout.headers[i] for i in self.layout.places[column.name])
         if zone := times.zone_in_header(headers):
             self._note(f"Read {self._title(column)} at offset {zone}, as its header says.")
         return zone or self._zone
@@ -165,6 +177,9 @@ class TableReader:
         return times.find_dayfirst(self._columns_of_kind("time", "date"))
 
     def _dayfirst(self, block: Block, cells: pa.Array, index: int, meanings: str) -> bool:
+        if self._settled_dayfirst is None and self._why_dayfirst:
+            self._note(f"Read the dates day first, {self._why_dayfirst}.")
+            return True
         if self._settled_dayfirst is None:
             reason = f"{quoted(cells[index])} could be {meanings}. Pass --dayfirst or --monthfirst."
             raise ShambaError(f"{self.name}, {Problem(block.numbers[index], reason)}")

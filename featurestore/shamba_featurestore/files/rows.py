@@ -1,10 +1,12 @@
 """Rows that were read, and those that could not be."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset as ds
 from numpy.typing import NDArray
 
 from shamba_featurestore.errors import ShambaError
@@ -37,17 +39,26 @@ class Rows:
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def refuse(self, bad: pa.Array | Mask, reason: str | Callable[[int], str]) -> "Rows":
-        """Turn rows into problems. `reason` is a template over the row, or takes its index."""
-        mask = as_mask(bad)
-        if not mask.any():
+    def refuse(self, bad: pa.Array | Mask | pc.Expression, reason: str) -> "Rows":
+        """Turn rows into problems. `reason` may name their cells in braces."""
+        if isinstance(bad, pc.Expression):
+            bad = ds.dataset(self.table).to_table(columns={"bad": bad})["bad"]
+        indices = np.flatnonzero(as_mask(bad))
+        refused = zip(indices, self.table.take(indices).to_pylist(), strict=True)
+        return self.refuse_each({int(i): reason.format(**row) for i, row in refused})
+
+    def refuse_each(self, reasons: Mapping[int, str]) -> "Rows":
+        """Turn the rows at some indices into problems, each with its own reason."""
+        if not reasons:
             return self
-        refused = zip(np.flatnonzero(mask), self.table.filter(mask).to_pylist(), strict=True)
-        found = [
-            Problem(row[ROW], reason.format(**row) if isinstance(reason, str) else reason(int(i)))
-            for i, row in refused
-        ]
-        return replace(self, table=self.table.filter(~mask), problems=self.problems + found)
+        numbers = self.table[ROW].take(list(reasons)).to_pylist()
+        good = np.ones(len(self.table), dtype=bool)
+        good[list(reasons)] = False
+        found = map(Problem, numbers, reasons.values())
+        return replace(self.keep(good), problems=[*self.problems, *found])
+
+    def keep(self, mask: pa.Array | Mask) -> "Rows":
+        return self if np.all(as_mask(mask)) else replace(self, table=self.table.filter(mask))
 
     def with_columns(self, **columns: pa.Array) -> "Rows":
         """Add or replace columns."""

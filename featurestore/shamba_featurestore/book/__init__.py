@@ -1,0 +1,1 @@
+"""The lender's book: customers, their devices, loans, payments, arrears and labels."""

@@ -1,0 +1,156 @@
+"""Import payments, from a plain table or an M-Pesa statement."""
+
+import hashlib
+from collections import Counter
+from dataclasses import replace
+from datetime import timedelta
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shamba_featurestore.book.facts import among
+from shamba_featurestore.book.loans import PLANS
+from shamba_featurestore.book.matching import match, pair_reversals
+from shamba_featurestore.book.money import ZERO, total
+from shamba_featurestore.book.payments import HELD, PAYMENTS, STATUSES, read_held
+from shamba_featurestore.errors import ShambaError
+from shamba_featurestore.files import Column, Rows, Source
+from shamba_featurestore.imports import statements
+from shamba_featurestore.imports.loans import ACCOUNT_HEADERS, LOAN_HEADERS
+from shamba_featurestore.imports.merging import CUSTOMER_HEADERS, KNOWN_AT, BookImport, fresh_rows
+from shamba_featurestore.imports.outcome import DEFAULTS, Imported, ImportOptions
+from shamba_featurestore.store import Store
+
+TIME_HEADERS = ("completion time", "paid on", "payment date", "date", "t", "time", "timestamp")
+RECEIPT_HEADERS = ("receipt no", "receipt number", "payment id", "transaction id", "trans id", "id")
+COLUMNS = (
+    Column("receipt", "id", headers=RECEIPT_HEADERS),
+    Column("paid_at", "time", required=True, headers=TIME_HEADERS),
+    Column("amount", "money", headers=("amount paid",)),
+    Column("loan", "id", headers=LOAN_HEADERS),
+    Column("account", headers=ACCOUNT_HEADERS),
+    Column("customer", "id", headers=CUSTOMER_HEADERS),
+    Column("reverses", "id"),
+    Column("status", headers=("transaction status",)),
+    KNOWN_AT,
+    *statements.COLUMNS,
+)
+
+REFERENCES = ("loan", "account", "customer")
+COMPLETED = ("completed", "complete", "success", "successful", "confirmed", "paid", "ok")
+FAILED = ("failed", "cancelled", "canceled", "declined", "expired", "pending")
+
+
+def import_payments(store: Store, source: Source, options: ImportOptions = DEFAULTS) -> Imported:
+    """Import payments and match them to loans. Those that match none for certain are held.
+
+    The report's `money` accounts for every cent of the source, by where it now stands in the book.
+    """
+    job = BookImport(store, source, COLUMNS, options)
+    rows, money = _read(job)
+    with job.turn():
+        received = total(rows.table["amount"])
+        rows = job.without_erased(rows, receipt="receipt", reverses="receipt")
+        rows = job.without_erased(rows, loan="loan", customer="customer", account="account")
+        rows = job.without_erased(job.without_erased(rows, account="loan"), account="customer")
+        content = ("amount", "day", "reference", "reverses")
+        rows = job.merge(
+            PAYMENTS, rows, happened=rows.table["paid_at"], values=content, protected=content
+        )
+        is_accepted = job.accept(rows)
+
+        fresh = match(fresh_rows(rows), PLANS.read(store)).select(PAYMENTS.spec.schema.names)
+        # A reversal may come before its payment, with it, or long after.
+        held = read_held(store)
+        named = [rows.table["receipt"], fresh["reverses"], held["receipt"], held["reverses"]]
+        receipts = pa.chunked_array([chunk for ids in named for chunk in ids.chunks], pa.string())
+        book = _overlaid(PAYMENTS.read(store, where=among("receipt", receipts)), fresh)
+        reversals = pair_reversals(book)
+        if is_accepted:
+            PAYMENTS.append(store, fresh)
+            PAYMENTS.append(store, reversals)
+
+    ours = _overlaid(book, reversals).filter(among("receipt", rows.table["receipt"]))
+    for status in STATUSES:
+        money[status] = total(ours.filter(pc.field("status") == status)["amount"])
+    money["left_out"] = received - total(ours["amount"])
+    if waiting := len(ours.filter(pc.field("status") == HELD)):
+        rows.notes.append(f"Held for review: {waiting:,}. See `shamba book held`.")
+    return replace(job.report(rows), money=money)
+
+
+def _read(job: BookImport) -> tuple[Rows, dict[str, Decimal]]:
+    reader = job.reader
+    is_statement = reader.has("paid_in")
+    if is_statement:
+        reader.expect_dayfirst("as M-Pesa writes them")
+    elif not reader.has("amount") or not any(map(reader.has, REFERENCES)):
+        lacking = "loan, account or customer" if reader.has("amount") else "amount"
+        raise ShambaError(f"{reader.name} has no column for the {lacking}. Add or rename one.")
+    else:
+        job.note_unused()
+
+    rows = job.read()
+    rows = rows.with_columns(status=pc.utf8_lower(rows.table["status"]))
+    rows = job.leave_out(rows, pc.is_in(rows.table["status"], pa.array(FAILED)), "not_completed")
+    rows = rows.refuse(
+        pc.field("status").is_valid() & ~pc.field("status").isin(COMPLETED),
+        'its status is "{status}". Write completed or failed.',
+    )
+    rows, money = statements.payments_in(job, rows) if is_statement else (_plain(rows), {})
+    rows = rows.refuse(
+        pc.field("paid_at") > job.store.now() + timedelta(days=1),
+        "it is dated {paid_at:%d %B %Y}, in the future. Check the order of day and month.",
+    )
+    table = rows.table
+    given = pc.make_struct(*(table[name].is_valid() for name in REFERENCES), field_names=REFERENCES)
+    rows = rows.with_columns(
+        reference=pc.coalesce(*(table[name] for name in REFERENCES)),
+        reference_kind=pc.case_when(given, *REFERENCES),
+        day=job.store.calendar.days_of(table["paid_at"]),
+    )
+    return _with_receipts(rows), money
+
+
+def _plain(rows: Rows) -> Rows:
+    amount, reverses = pc.field("amount"), pc.field("reverses").is_valid()
+    rows = rows.refuse(
+        amount.is_null() | (amount == ZERO), "it has no amount. Fill it in, or delete the row."
+    )
+    rows = rows.refuse(
+        (amount < ZERO) & ~reverses,
+        "the amount is below 0. Name the receipt that it undoes, in a column called reverses.",
+    )
+    table = rows.table
+    undone = pc.negate(pc.abs(table["amount"]))
+    return rows.with_columns(
+        amount=pc.if_else(table["reverses"].is_valid(), undone, table["amount"])
+    )
+
+
+def _with_receipts(rows: Rows) -> Rows:
+    """Name a payment that has no receipt after its content, so that it is known when seen again."""
+    receipts = rows.table["receipt"].combine_chunks()
+    if not receipts.null_count:
+        return rows
+    nameless = rows.table.filter(receipts.is_null())
+    parts = (
+        nameless[name].cast(pa.string()).fill_null("")
+        for name in ("reference", "paid_at", "amount")
+    )
+    seen: Counter[str] = Counter()
+    made = []
+    for content in pc.binary_join_element_wise(*parts, "|").to_pylist():
+        seen[content] += 1  # two equal payments in one file are two payments
+        made.append("~" + hashlib.sha256(f"{content}|{seen[content]}".encode()).hexdigest()[:20])
+    rows.notes.append(
+        f"Payments with no receipt: {len(made):,}. They are known by account, time and amount."
+    )
+    return rows.with_columns(
+        receipt=pc.replace_with_mask(receipts, receipts.is_null(), pa.array(made))
+    )
+
+
+def _overlaid(book: pa.Table, versions: pa.Table) -> pa.Table:
+    return pa.concat_tables([book.filter(~among("receipt", versions["receipt"])), versions])
