@@ -6,10 +6,10 @@ import signal
 import sys
 import threading
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-from shamba_edge_agent.agent import Agent
-from shamba_edge_agent.check import check
+from shamba_edge_agent import lean
 from shamba_edge_agent.config import Config, load_config
 from shamba_edge_agent.errors import AgentError
 from shamba_edge_agent.version import VERSION
@@ -20,10 +20,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     parsed = _parser().parse_args(arguments)
     logging.basicConfig(level=logging.INFO, format="%(message)s")
+    lean.import_paho()
     try:
         config = load_config(parsed.config)
         if parsed.command == "check":
-            check(config, show=print)
+            _check(config)
         else:
             _run(config, until_drained=parsed.until_drained)
     except AgentError as error:
@@ -51,7 +52,16 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+# Each command imports its own parts, after paho: a gateway has little memory to spare.
+def _check(config: Config) -> None:
+    from shamba_edge_agent.check import check
+
+    check(config, show=partial(print, flush=True))
+
+
 def _run(config: Config, *, until_drained: bool) -> None:
+    from shamba_edge_agent.agent import Agent
+
     stop = threading.Event()
 
     def on_signal(*_: object) -> None:

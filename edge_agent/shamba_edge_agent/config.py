@@ -26,7 +26,7 @@ class Broker(NamedTuple):
     def uses_tls(self) -> bool:
         if self.tls is not None:
             return self.tls
-        return self.ca_file is not None or not _is_loopback(self.host)
+        return self.ca_file is not None or not is_loopback(self.host)
 
     def __repr__(self) -> str:
         """Leave the password out of logs and tracebacks."""
@@ -45,7 +45,7 @@ class Config(NamedTuple):
     receipt_timeout_s: float = 30
     retry_min_s: float = 1
     retry_max_s: float = 900
-    window: int = 8
+    window: int = 16
     outbox_max_mb: float = 64
     trust_clock: bool = False
 
@@ -108,7 +108,8 @@ def _sources(options: Options) -> list[Source]:
     return sources
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
+    """Say whether a host can be reached from this machine alone."""
     try:
         return ip_address(host).is_loopback
     except ValueError:

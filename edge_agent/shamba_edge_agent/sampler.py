@@ -9,7 +9,7 @@ from shamba_edge_agent.backoff import Backoff
 from shamba_edge_agent.clock import Boot, Timekeeper
 from shamba_edge_agent.config import Config
 from shamba_edge_agent.errors import AgentError
-from shamba_edge_agent.outbox.batching import BATCH_VALUES
+from shamba_edge_agent.outbox.batching import ENOUGH_VALUES
 from shamba_edge_agent.outbox.outbox import Entry, Outbox
 from shamba_edge_agent.sources.source import TICK_S, Chunk, Sample, Source
 from shamba_edge_agent.wire.reading import MICROSECONDS, Reading
@@ -63,7 +63,7 @@ class Sampler:
                 return None
             except AgentError as error:
                 return error
-            if self._values >= BATCH_VALUES // 2 or (self._unsaved and self._writes.spend()):
+            if self._values >= ENOUGH_VALUES or (self._unsaved and self._writes.spend()):
                 self._write(stop)
 
     def _gather(self, chunk: Chunk) -> None:

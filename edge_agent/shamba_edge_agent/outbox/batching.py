@@ -7,9 +7,12 @@ from collections.abc import Iterable, Iterator
 from shamba_edge_agent.wire.reading import MAX_CHANNELS, Reading
 
 # Well inside the wire format's limits. A full batch takes seconds on 2G, and little memory.
-BATCH_READINGS = 4096
-BATCH_VALUES = 6144
+BATCH_READINGS = 2048
+BATCH_VALUES = 4096
 BATCH_DEVICES = 1024
+
+# So many values are a batch worth sending without waiting for more.
+ENOUGH_VALUES = BATCH_VALUES // 3
 
 
 def new_id() -> str:

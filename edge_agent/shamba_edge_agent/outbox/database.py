@@ -150,7 +150,8 @@ class Database:
         return next(iter(self._blocks("LIMIT 1")), None)
 
     def with_id(self, batch_id: str) -> Block | None:
-        return next(iter(self._blocks("WHERE id = ? LIMIT 1", batch_id.encode())), None)
+        key = batch_id.encode(errors="replace")
+        return next(iter(self._blocks("WHERE id = ? LIMIT 1", key)), None)
 
     def in_stage(self, stage: str, limit: int = -1) -> list[Block]:
         """Return the blocks of a stage, oldest first."""

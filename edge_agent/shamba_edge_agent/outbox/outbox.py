@@ -246,4 +246,4 @@ def _stage_for(hold: Boot | None, batch: Sequence[Reading]) -> str:
     if hold is not None:
         return _held(hold)
     values = sum(len(reading.values) for reading in batch)
-    return _READY if values >= batching.BATCH_VALUES // 3 else _LOOSE
+    return _READY if values >= batching.ENOUGH_VALUES else _LOOSE

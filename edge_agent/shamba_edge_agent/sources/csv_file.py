@@ -47,6 +47,7 @@ class CsvSource:
             if moved != bookmark:
                 bookmark = moved
                 yield chunk._replace(position=json.dumps(bookmark))
+                del chunk  # Or two chunks would be in memory while the next is read.
             elif follow:
                 yield Chunk()
                 stop.wait(TICK_S)

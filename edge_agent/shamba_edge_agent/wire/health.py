@@ -4,7 +4,7 @@ import json
 from typing import NamedTuple
 
 from shamba_edge_agent.wire.errors import WireError
-from shamba_edge_agent.wire.reading import MAX_INTEGER, is_name
+from shamba_edge_agent.wire.reading import is_count, is_name
 
 MAX_PROBLEM_CHARACTERS = 300
 
@@ -102,6 +102,6 @@ def _name(value: object) -> str:
 
 def _count(fields: dict[str, object], key: str) -> int:
     value = fields.get(key)
-    if type(value) is not int or not 0 <= value < MAX_INTEGER:
+    if not is_count(value):
         raise WireError(f'A health report needs "{key}" as a whole number.')
     return value

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 MAX_READINGS = 10_000
 MAX_VALUES = 100_000
@@ -30,6 +30,11 @@ class Reading(NamedTuple):
     t_us: int
     values: Mapping[str, float]
     timing: Timing = Timing.GOOD
+
+
+def is_count(value: object) -> TypeGuard[int]:
+    """Say whether a value from JSON is a whole number of a believable size."""
+    return type(value) is int and 0 <= value < MAX_INTEGER
 
 
 def is_name(text: str) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from shamba_edge_agent.wire.errors import WireError
+from shamba_edge_agent.wire.reading import is_count
 
 
 class Receipt(NamedTuple):
@@ -32,8 +33,14 @@ def decode(payload: bytes) -> list[Receipt]:
 
 
 def _line(receipt: Receipt) -> str:
-    fields = {name: value for name, value in receipt._asdict().items() if value is not None}
-    return json.dumps(fields, separators=(",", ":"))
+    # Written by hand: there is one for every message, and dumping a dict is several times slower.
+    fields = f'"id":{json.dumps(receipt.id)},'
+    fields += f'"stored":{receipt.stored},"rejected":{receipt.rejected}'
+    if receipt.error is not None:
+        fields += f',"error":{json.dumps(receipt.error)}'
+    if receipt.now is not None:
+        fields += f',"now":{receipt.now}'
+    return f"{{{fields}}}"
 
 
 def _parse(line: bytes) -> Receipt:
@@ -42,15 +49,15 @@ def _parse(line: bytes) -> Receipt:
     except (ValueError, RecursionError) as error:
         raise WireError(f"A receipt is not JSON: {error}") from error
     match fields:
-        case {"id": str(batch_id), "stored": int(stored), "rejected": int(rejected)} if (
-            min(stored, rejected) >= 0
-        ):
+        case {"id": str(batch_id), "stored": stored, "rejected": rejected} if is_count(
+            stored
+        ) and is_count(rejected):
             reason, now = fields.get("error"), fields.get("now")
             return Receipt(
                 batch_id,
                 stored,
                 rejected,
                 error=reason if isinstance(reason, str) else None,
-                now=now if isinstance(now, int) else None,
+                now=now if is_count(now) else None,
             )
     raise WireError("A receipt needs an id, and counts of stored and rejected readings.")
