@@ -83,6 +83,13 @@ def test_a_bad_cell_is_named_and_its_row_is_kept(file, source):
     assert "line 2: flow_lpm: 'ERR' is not a number" in problem
 
 
+def test_a_thousands_point_is_not_taken_for_a_decimal_point(file, source):
+    file.write_text("device;t;flow_lpm;power_w\np;1740787200;18,2;1.240\n")
+    (reading,), (problem,), _ = read_all(source)
+    assert reading.values == {"flow_lpm": 18.2}
+    assert "'1.240' has a point" in problem
+
+
 def test_rows_stay_unread_until_the_settings_fit_them(tmp_path, file, source):
     file.write_text("device,t,flow_lpm,note\np,2025-03-01 03:00,1,dry\n")
     with pytest.raises(AgentError, match="line 2: .*set a timezone. No row has been read"):

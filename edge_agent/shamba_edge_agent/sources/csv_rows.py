@@ -42,10 +42,12 @@ class Header:
         ):
             raise ValueError(f"it has {len(cells)} cells, and the header has {self._width}")
         device, t_us = fields.name(cells[self._device]), fields.time_us(cells[self._time], zone)
+        # Semicolons are what spreadsheets write where the comma is the decimal mark.
+        commas = self._delimiter == ";" and any("," in cells[i] for i, _ in self._channels)
         values, problem = {}, None
         for i, channel in self._channels:
             try:
-                value = fields.value(self._with_decimal_point(cells[i]))
+                value = fields.value(_with_decimal_point(cells[i]) if commas else cells[i])
             except ValueError as error:
                 problem = f"{channel}: {error}"
             else:
@@ -54,12 +56,6 @@ class Header:
         if not values:
             raise ValueError(problem or "it has no values")
         return Reading(device, t_us, values), problem
-
-    def _with_decimal_point(self, cell: str) -> str:
-        # Semicolons are what spreadsheets write where the comma is the decimal mark.
-        if self._delimiter == ";" and "." not in cell:
-            return cell.replace(",", ".")
-        return cell
 
 
 def find_header(line: str, ignore: Collection[str]) -> Header | None:
@@ -77,6 +73,12 @@ def find_header(line: str, ignore: Collection[str]) -> Header | None:
 def is_blank(line: str) -> bool:
     """Say whether a line holds nothing, as the empty rows of a spreadsheet do."""
     return not line.strip(_DELIMITERS + ' "')
+
+
+def _with_decimal_point(cell: str) -> str:
+    if "." in cell:
+        raise ValueError(f"{fields.quoted(cell)} has a point, in a row with decimal commas")
+    return cell.replace(",", ".")
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

@@ -23,7 +23,7 @@ def quoted(text: str) -> str:
 def name(text: str) -> str:
     """Return a device's or a channel's name."""
     if not is_name(text := text.strip()):
-        raise ValueError(f"{quoted(text)} is not a name of 1 to {MAX_NAME_BYTES} bytes of UTF-8")
+        raise ValueError(f"{quoted(text)} is not a name of 1 to {MAX_NAME_BYTES} printable bytes")
     return text
 
 
