@@ -12,13 +12,13 @@ from shamba_featurestore.errors import ShambaError
 from shamba_models.backtesting.weights import training_weights
 from shamba_models.tabular.fields import Field, Floats, as_frame, code_column, learn_fields
 from shamba_models.tabular.leaks import Leak, find_leaks
+from shamba_models.tabular.protected import is_protected
 from shamba_models.tabular.roles import (
     CUSTOMER_NAMES,
     OUTCOME_NAMES,
     Roles,
     find_column,
     is_identifier,
-    is_protected,
     read_outcome,
     usual_column,
 )

@@ -1,6 +1,5 @@
 """What each column of a loan table is for: said by the user, or else recognised by its name."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,18 +7,13 @@ import numpy as np
 import pandas as pd
 
 from shamba_featurestore.errors import ShambaError
-from shamba_featurestore.files.columns import plain_name, positions_of
+from shamba_featurestore.files.columns import positions_of
 from shamba_models.tabular.fields import Floats, plain_text
+from shamba_models.tabular.protected import words_of
 
 OUTCOME_NAMES = ("defaulted", "default", "label", "bad", "target")
 CUSTOMER_NAMES = ("customer", "customer_id", "applicant", "applicant_id")
 
-_PROTECTED = re.compile(
-    r"sex|gender|(fe)?male|age|born|birth\w*|dob|race|ethnic\w*|tribe|caste|religio\w+|marital"
-    r"|marri\w+|pregnan\w+|disab\w+|nationality|citizen\w*|foreign"
-)
-# Of a loan or a pump, "age" is no protected trait.
-_THINGS = {"account", "business", "credit", "device", "farm", "line", "loan", "pump", "sim"}
 _IDENTIFYING = {"id", "no", "nr", "number", "phone", "msisdn", "ref", "name", "unnamed", "index"}
 _BAD_WORDS = {"1", "true", "yes", "y", "bad", "default", "defaulted"}
 _GOOD_WORDS = {"0", "false", "no", "n", "good", "repaid", "paid"}
@@ -64,12 +58,6 @@ def usual_column(frame: pd.DataFrame, names: Sequence[str]) -> str | None:
     return None
 
 
-def is_protected(name: str) -> bool:
-    words = _words(name)
-    traits = {word for word in words if _PROTECTED.fullmatch(word)}
-    return bool(traits - {"age"} if words & _THINGS else traits)
-
-
 def is_identifier(name: str, column: pd.Series) -> bool:
     """Say whether a column only tells rows apart. Serial numbers would smuggle in the date."""
     given = column.dropna()
@@ -78,7 +66,7 @@ def is_identifier(name: str, column: pd.Series) -> bool:
     if not pd.api.types.is_numeric_dtype(given):
         return not pd.api.types.is_datetime64_any_dtype(given)
     counts_rows = (np.diff(given.to_numpy(float)) == 1).all()
-    return bool(counts_rows or (_words(name) & _IDENTIFYING and (given % 1 == 0).all()))
+    return bool(counts_rows or (words_of(name) & _IDENTIFYING and (given % 1 == 0).all()))
 
 
 def read_outcome(column: pd.Series, bad: str | None = None) -> Floats:
@@ -100,8 +88,3 @@ def read_outcome(column: pd.Series, bad: str | None = None) -> Floats:
                 "and one other value, and be empty where it is not known."
             )
     return np.where(text.isna(), np.nan, text.isin(bad_values))
-
-
-def _words(name: str) -> set[str]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=\D)(?=\d)", "_", name)
-    return set(plain_name(spaced).split("_"))

@@ -100,7 +100,8 @@ def register(store: Store, run: Run, *, snapshot_hash: str | None = None) -> Bun
         seed=run.seed,
         options={"default_cost": run.costs.default, "decline_cost": run.costs.declined_good},
         data={"loans": len(table.labels), "defaults": int(table.labels.sum())},
-        metrics=trial.metrics | ({"later_period_auc": trial.later.auc} if trial.later else {}),
+        metrics=trial.metrics
+        | ({"AUC on the latest loans": trial.later.auc} if trial.later else {}),
         checks=run.checks,
         warnings=run.warnings,
         fields=model.fields_,
