@@ -2,8 +2,9 @@
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from shamba_featurestore.errors import ShambaError
 from sklearn.model_selection import StratifiedKFold
+
+from shamba_featurestore.errors import ShambaError
 
 Fold = tuple[NDArray[np.intp], NDArray[np.intp]]
 

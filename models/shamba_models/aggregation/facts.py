@@ -1,0 +1,98 @@
+"""What the loan book says of customers, fetched the same way for training and for serving."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from shamba_featurestore.book.customers import read_survey
+from shamba_featurestore.book.facts import dates
+from shamba_featurestore.book.features import PAYMENT_FEATURES, payment_features
+from shamba_featurestore.book.locks import lock_periods, locked_on
+from shamba_featurestore.book.payments import MATCHED, REVERSED, last_payment_day, read_payments
+from shamba_featurestore.calendar import day_from_number, day_number
+from shamba_featurestore.ordering import integers
+from shamba_featurestore.store import Store
+from shamba_models.aggregation.rolling import NO_DAY
+from shamba_models.aggregation.stage import Facts, Source
+
+DayNumbers = NDArray[np.int64]
+
+_DAY_BITS = 32
+_END_OF_TIME = 1 << 30
+
+
+def fetch_facts(
+    store: Store,
+    sources: Collection[Source],
+    customers: pa.ChunkedArray,
+    last_day: DayNumbers,
+    as_of: DayNumbers | None = None,
+) -> Facts:
+    """Give each case's facts as known before its `as_of`, or now.
+
+    Payments are read as of the later of the last usable day and the last payment. So the mere
+    passing of time, in an outage for instance, moves nobody's probability.
+    """
+    facts: Facts = {}
+    if "payments" in sources:
+        before = np.full(len(customers), _END_OF_TIME) if as_of is None else as_of
+        seen = np.minimum(last_day, book_reach(store))
+        moment = np.maximum(seen, _last_payments(store, customers, before)) + 1
+        facts["payments"] = payments_as_of(store, customers, moment.clip(min=0))
+    if "survey" in sources:
+        facts["survey"] = _survey(store, customers, as_of)
+    return facts
+
+
+def payments_as_of(store: Store, customers: pa.ChunkedArray, as_of: DayNumbers) -> pa.Table:
+    """Give the payment features of each customer on the morning of a day."""
+    requests = pa.table({"customer": customers, "as_of": dates(as_of)})
+    return payment_features(store, requests).select(list(PAYMENT_FEATURES))
+
+
+def book_reach(store: Store) -> int:
+    """Give the last day with a payment. After it, unpaid may only mean not yet imported."""
+    last = last_payment_day(store)
+    return NO_DAY if last is None else day_number(last)
+
+
+def locked_by_book(
+    store: Store, customers: pa.ChunkedArray, days: pa.ChunkedArray
+) -> NDArray[np.bool_]:
+    """Say on which days a pay-as-you-go loan had no credit, as far as the book reaches."""
+    within = integers(days) <= book_reach(store)
+    if not within.any():
+        return within
+    return within & locked_on(lock_periods(store, pc.unique(customers)), customers, days)
+
+
+def _last_payments(store: Store, customers: pa.ChunkedArray, before: DayNumbers) -> DayNumbers:
+    """Give the last day, before a case's own, on which its customer's payments changed."""
+    ids = pc.unique(customers)
+    payments = read_payments(store, ids).filter(pc.field("status").isin([MATCHED, REVERSED]))
+    known = store.calendar.days_of(payments["known_at"])
+    days = integers(pc.max_element_wise(payments["day"], known))
+    payer, asker = (integers(pc.index_in(c, ids)) for c in (payments["customer"], customers))
+    # One sorted key of customer and day lets a single search answer every case.
+    keys = np.sort(np.r_[-1, (payer << _DAY_BITS) + days])
+    found = keys[np.searchsorted(keys, (asker << _DAY_BITS) + before) - 1]
+    return np.where(found >> _DAY_BITS == asker, found - (asker << _DAY_BITS), NO_DAY)
+
+
+def _survey(store: Store, customers: pa.ChunkedArray, as_of: DayNumbers | None) -> pa.Table:
+    """Give the answers as text, since a field's type may differ from one date to the next."""
+    if as_of is None:
+        groups = [(None, np.arange(len(customers)))]
+    else:
+        groups = [(day_from_number(int(d)), np.flatnonzero(as_of == d)) for d in np.unique(as_of)]
+    parts = []
+    for day, rows in groups:
+        asked = customers.take(rows)
+        answers = read_survey(store, day, customers=asked)
+        answers = answers.take(pc.index_in(asked, answers["customer"]))
+        parts.append(answers.cast(pa.schema(dict.fromkeys(answers.column_names, pa.string()))))
+    order = np.argsort(np.concatenate([rows for _, rows in groups]))
+    return pa.concat_tables(parts, promote_options="default").take(order).drop_columns("customer")
