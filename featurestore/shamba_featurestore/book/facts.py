@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from shamba_featurestore.tables import TableSpec
 NEVER = np.iinfo(np.int64).max
 
 AsOf = date | datetime | None
-"""A moment, which includes itself; a local date, which excludes itself; or None for now."""
+"""A moment or a local date, which excludes itself; or None for all that is known."""
 
 CutOff = Mapping[str, datetime] | None
 """From `Store.cut_off`: leave out whatever was stored after it."""
@@ -30,10 +30,12 @@ class Facts:
     key: tuple[str, ...]
 
     @classmethod
-    def define(cls, name: str, key: tuple[str, ...], **columns: pa.DataType) -> "Facts":
+    def define(
+        cls, name: str, key: tuple[str, ...], sort_by: tuple[str, ...] = (), **columns: pa.DataType
+    ) -> "Facts":
         """Lay out a table. `assumed` marks a `known_at` that the source did not state."""
         schema = pa.schema({**columns, "known_at": TIMESTAMP, "assumed": pa.bool_()})
-        return cls(TableSpec(name, schema, key[:1]), key)
+        return cls(TableSpec(name, schema, sort_by or key[:1]), key)
 
     def history(
         self,
@@ -45,7 +47,7 @@ class Facts:
     ) -> pa.Table:
         """Read every version, with `replaced`: the microsecond when the next one became known.
 
-        `where` must select all versions of a fact or none.
+        With any version, `where` must select those that replace it.
         """
         names = [*self.key, *columns, "known_at", "stored_at"] if columns else None
         rows = store.table(self.spec).read(names, where)
@@ -85,9 +87,7 @@ def known_by(store: Store, as_of: AsOf) -> int:
     """Give the last microsecond that an `as_of` includes."""
     if as_of is None:
         return NEVER - 1
-    if isinstance(as_of, datetime):
-        return to_micros(as_of)
-    return to_micros(store.calendar.start_of(as_of) - timedelta(microseconds=1))
+    return to_micros(as_of if isinstance(as_of, datetime) else store.calendar.start_of(as_of)) - 1
 
 
 def among(column: str, ids: Collection[str] | pa.Array | None) -> pc.Expression | None:

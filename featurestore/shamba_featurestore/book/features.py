@@ -88,7 +88,7 @@ def _limits(store: Store, as_of: pa.ChunkedArray) -> tuple[Index, Index]:
         if as_of.type.tz is None:
             as_of = pc.assume_timezone(as_of, store.settings.timezone)
         moments = as_of.cast(pa.timestamp("us", "UTC"), safe=False).fill_null(0)
-        return integers(store.calendar.days_of(moments)), integers(moments)
+        return integers(store.calendar.days_of(moments)), integers(moments) - 1
     days = integers(as_of.cast(pa.date32()).cast(pa.int32()).fill_null(0))
     return days, store.calendar.bounds_micros(days)[0] - 1
 

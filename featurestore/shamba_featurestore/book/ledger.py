@@ -12,13 +12,11 @@ from shamba_featurestore.book.assignments import EARLIEST, LATEST
 from shamba_featurestore.book.facts import NEVER, CutOff, among, day_numbers
 from shamba_featurestore.book.loans import PLANS
 from shamba_featurestore.book.money import cents
-from shamba_featurestore.book.payments import MATCHED, PAYMENTS
+from shamba_featurestore.book.payments import MATCHED, PAYMENTS, REVISIONS
 from shamba_featurestore.ordering import Index, integers, sort_order
 from shamba_featurestore.store import Store
 
 EVENTS_AT_ONCE = 200_000
-FEW_CUSTOMERS = 2_000
-"""Up to this many, looking their payments up is quicker than reading all."""
 
 
 @dataclass(frozen=True)
@@ -75,16 +73,15 @@ class Ledger:
         cut_off: CutOff = None,
     ) -> Self:
         """Load the loans of some customers, or of all."""
-        of_loans = of_payments = None
+        of_loans = None
         if customers is not None:
-            theirs = store.table(PLANS.spec).read(["loan"], among("customer", customers))
-            of_loans = among("loan", theirs["loan"])
-            if len(customers) <= FEW_CUSTOMERS:
-                receipts = store.table(PAYMENTS.spec).read(["receipt"], of_loans)["receipt"]
-                of_payments = among("receipt", receipts)
+            owned = store.table(PLANS.spec).read(["loan"], among("customer", customers))
+            of_loans = among("loan", owned["loan"])
         plans = PLANS.history(store, cut_off=cut_off, where=of_loans)
+        # A loan's payments are filed under whoever had it when they were matched.
+        theirs = None if customers is None else among("customer", plans["customer"]) | REVISIONS
         columns = ("loan", "day", "amount", "status")
-        payments = PAYMENTS.history(store, columns, cut_off=cut_off, where=of_payments)
+        payments = PAYMENTS.history(store, columns, cut_off=cut_off, where=theirs)
         return cls.of(plans, payments)
 
     @classmethod

@@ -58,7 +58,7 @@ def match_again(held: pa.Table, plans: pa.Table) -> pa.Table:
     matched = match(held, plans).filter(pc.field("status") == MATCHED)
     loans = plans.filter(plans["rescheduled_on"].is_null())
     loan_known = loans["known_at"].take(pc.index_in(matched["loan"], loans["loan"]))
-    return with_values(matched, known_at=later(matched["known_at"], loan_known))
+    return with_values(matched, known_at=later(matched["known_at"], loan_known), revises=True)
 
 
 def pair_reversals(payments: pa.Table) -> pa.Table:
@@ -77,7 +77,8 @@ def pair_reversals(payments: pa.Table) -> pa.Table:
     shared = {name: undone[name] for name in ("loan", "customer")}
     shared["known_at"] = later(reversals["known_at"], undone["known_at"])
     return pa.concat_tables(
-        with_values(rows, **shared, status=REVERSED, reason=None) for rows in (undone, reversals)
+        with_values(rows, **shared, status=REVERSED, reason=None, revises=True)
+        for rows in (undone, reversals)
     )
 
 

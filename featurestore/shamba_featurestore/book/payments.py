@@ -22,6 +22,7 @@ BOOK_LOCK = "book"
 PAYMENTS = Facts.define(
     "payment_history",
     ("receipt",),
+    sort_by=("revises", "customer"),
     receipt=pa.string(),
     loan=pa.string(),
     customer=pa.string(),
@@ -33,7 +34,12 @@ PAYMENTS = Facts.define(
     reverses=pa.string(),
     status=pa.string(),
     reason=pa.string(),
+    revises=pa.bool_(),
 )
+
+REVISIONS = pc.field("revises") == pa.scalar(True)
+"""A revision can move a payment to another customer. Revisions are few and are stored together,
+so reading them all with one customer's rows is far quicker than a search for their receipts."""
 
 
 def read_payments(
@@ -50,11 +56,8 @@ def read_held(store: Store) -> pa.Table:
 
 def payments_where(store: Store, where: pc.Expression | None, as_of: AsOf = None) -> pa.Table:
     """Give the payments whose version in force meets a condition."""
-    if where is None:
-        rows = PAYMENTS.read(store, as_of)
-    else:
-        receipts = store.table(PAYMENTS.spec).read(["receipt"], where)["receipt"]
-        rows = PAYMENTS.read(store, as_of, where=among("receipt", receipts)).filter(where)
+    rows = PAYMENTS.read(store, as_of, where=None if where is None else where | REVISIONS)
+    rows = rows if where is None else rows.filter(where)
     return rows.sort_by([("paid_at", "ascending"), ("receipt", "ascending")])
 
 
@@ -101,6 +104,6 @@ def _under_review(store: Store, receipts: Collection[str]) -> pa.Table:
 
 def _revise(store: Store, payments: pa.Table, **changes: str | None) -> pa.Table:
     known_at = later(payments["known_at"], store.now())
-    revised = with_values(payments, **changes, known_at=known_at, assumed=False)
+    revised = with_values(payments, **changes, known_at=known_at, assumed=False, revises=True)
     PAYMENTS.append(store, revised)
     return revised

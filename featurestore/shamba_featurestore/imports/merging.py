@@ -23,6 +23,8 @@ from shamba_featurestore.store import Store
 CUSTOMER_HEADERS = ("customer id", "customer no", "client", "client id", "farmer id")
 CUSTOMER = Column("customer", "id", required=True, headers=CUSTOMER_HEADERS)
 KNOWN_AT = Column("known_at", "time")
+FEW_ROWS = 200_000
+"""Up to this many, looking them up in the book is quicker than reading all of it."""
 
 
 class BookImport:
@@ -79,7 +81,8 @@ class BookImport:
         `protected` values change only with the option `correct`.
         """
         table, correct = rows.table, self.options.correct
-        history = facts.history(self.store, where=among(facts.key[0], table[facts.key[0]]))
+        related = among(facts.key[0], table[facts.key[0]]) if len(table) <= FEW_ROWS else None
+        history = facts.history(self.store, where=related)
         names = [*facts.key, *values]
         both = pa.concat_tables([history.select(names), table.select(names)])
         both = with_values(both, key=group_codes(both, facts.key))

@@ -9,11 +9,11 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shamba_featurestore.book.facts import among
+from shamba_featurestore.book.facts import among, with_values
 from shamba_featurestore.book.loans import PLANS
 from shamba_featurestore.book.matching import match, pair_reversals
 from shamba_featurestore.book.money import ZERO, total
-from shamba_featurestore.book.payments import HELD, PAYMENTS, STATUSES, read_held
+from shamba_featurestore.book.payments import HELD, PAYMENTS, REVERSED, STATUSES, read_held
 from shamba_featurestore.errors import ShambaError
 from shamba_featurestore.files import Column, Rows, Source
 from shamba_featurestore.imports import statements
@@ -61,17 +61,16 @@ def import_payments(store: Store, source: Source, options: ImportOptions = DEFAU
         is_accepted = job.accept(rows)
 
         fresh = match(fresh_rows(rows), PLANS.read(store)).select(PAYMENTS.spec.schema.names)
-        # A reversal may come before its payment, with it, or long after.
-        held = read_held(store)
-        named = [rows.table["receipt"], fresh["reverses"], held["receipt"], held["reverses"]]
-        receipts = pa.chunked_array([chunk for ids in named for chunk in ids.chunks], pa.string())
-        book = _overlaid(PAYMENTS.read(store, where=among("receipt", receipts)), fresh)
-        reversals = pair_reversals(book)
+        reversals = _reversals(store, fresh)
+        repeated = rows.table.filter(~pc.field("fresh"))["receipt"]
+        stored = PAYMENTS.read(store, where=among("receipt", repeated))
         if is_accepted:
             PAYMENTS.append(store, fresh)
             PAYMENTS.append(store, reversals)
 
-    ours = _overlaid(book, reversals).filter(among("receipt", rows.table["receipt"]))
+    ours = _overlaid(stored, fresh)
+    is_reversed = pc.is_in(ours["receipt"], reversals["receipt"])
+    ours = with_values(ours, status=pc.if_else(is_reversed, REVERSED, ours["status"]))
     for status in STATUSES:
         money[status] = total(ours.filter(pc.field("status") == status)["amount"])
     money["left_out"] = received - total(ours["amount"])
@@ -152,5 +151,13 @@ def _with_receipts(rows: Rows) -> Rows:
     )
 
 
-def _overlaid(book: pa.Table, versions: pa.Table) -> pa.Table:
-    return pa.concat_tables([book.filter(~among("receipt", versions["receipt"])), versions])
+def _reversals(store: Store, fresh: pa.Table) -> pa.Table:
+    """Pair reversals with their payments, which may come before them, with them or after."""
+    waiting = pa.concat_tables([read_held(store), fresh]).filter(pc.field("reverses").is_valid())
+    concerned = among("receipt", waiting["receipt"].to_pylist() + waiting["reverses"].to_pylist())
+    return pair_reversals(_overlaid(PAYMENTS.read(store, where=concerned), fresh.filter(concerned)))
+
+
+def _overlaid(stored: pa.Table, fresh: pa.Table) -> pa.Table:
+    kept = stored.filter(~among("receipt", fresh["receipt"])) if len(stored) else stored
+    return pa.concat_tables([kept, fresh])

@@ -74,7 +74,7 @@ def test_a_payment_that_arrived_late_is_not_in_the_figures_of_the_time(book):
 
     assert standing(book, day(15))["days_unpaid"] == 14
     assert standing(book, day(15), hindsight=True)["days_unpaid"] == 0
-    moments = [datetime(2026, 1, 20, hour, tzinfo=NAIROBI) for hour in (7, 8)]
+    moments = [datetime(2026, 1, 20, hour, tzinfo=NAIROBI) for hour in (8, 9)]
     features = payment_features(book.store, pa.table({"customer": ["amina"] * 2, "as_of": moments}))
     assert features["days_unpaid"].to_pylist() == [19, 0]
 
