@@ -7,10 +7,9 @@ from numpy.typing import NDArray
 
 from shamba_featurestore.book.facts import dates
 from shamba_featurestore.days import Days
-from shamba_featurestore.ordering import integers
 from shamba_featurestore.settings import Settings
 from shamba_featurestore.store import Store
-from shamba_models.aggregation.facts import fetch_facts, locked_by_book
+from shamba_models.aggregation.facts import fetch_facts
 from shamba_models.aggregation.rolling import Timeline
 from shamba_models.aggregation.stage import sigmoid
 from shamba_models.bundle import Bundle
@@ -18,7 +17,7 @@ from shamba_models.serving.arrays import DayArrays
 from shamba_models.serving.day_graph import DayGraph, DayScores
 from shamba_models.serving.manifest import DayManifest
 from shamba_models.serving.reasons import REASONS, reasons
-from shamba_models.serving.usable import usable
+from shamba_models.serving.usable import locked_by_book_alone, usable
 
 CUSTOMER_SCORES = pa.schema(
     {
@@ -56,7 +55,8 @@ class DayModel:
         `evidence` holds usable days: `customer`, `day`, `coverage`, `logit`, `contributions` and
         `lock_reported`. Where a device told no lock state, the book's locked days are left out.
         """
-        evidence = _without_locked_days(store, evidence)
+        reported = np.asarray(evidence["lock_reported"], bool)
+        evidence = evidence.filter(~locked_by_book_alone(store, evidence, reported))
         if len(evidence) == 0:
             return CUSTOMER_SCORES.empty_table()
         aggregation, stage = self.manifest.aggregation, self.manifest.stage
@@ -83,13 +83,3 @@ class DayModel:
             reasons(effects, len(customers)),
         ]
         return pa.table(columns, names=CUSTOMER_SCORES.names).cast(CUSTOMER_SCORES)
-
-
-def _without_locked_days(store: Store, evidence: pa.Table) -> pa.Table:
-    untold = np.flatnonzero(integers(evidence["lock_reported"].cast(pa.int8())) == 0)
-    if len(untold) == 0:
-        return evidence
-    keep = np.ones(len(evidence), bool)
-    asked = evidence.select(["customer", "day"]).take(untold)
-    keep[untold] = ~locked_by_book(store, asked["customer"], asked["day"])
-    return evidence.filter(keep)
