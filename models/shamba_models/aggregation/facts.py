@@ -12,7 +12,7 @@ from shamba_featurestore.book.facts import dates
 from shamba_featurestore.book.features import PAYMENT_FEATURES, payment_features
 from shamba_featurestore.book.locks import lock_periods, locked_on
 from shamba_featurestore.book.payments import MATCHED, REVERSED, last_payment_day, read_payments
-from shamba_featurestore.calendar import day_from_number, day_number
+from shamba_featurestore.calendar import day_number
 from shamba_featurestore.ordering import integers
 from shamba_featurestore.store import Store
 from shamba_models.aggregation.rolling import NO_DAY
@@ -25,26 +25,29 @@ _END_OF_TIME = 1 << 30
 
 
 def fetch_facts(
-    store: Store,
-    sources: Collection[Source],
-    customers: pa.ChunkedArray,
-    last_day: DayNumbers,
-    as_of: DayNumbers | None = None,
+    store: Store, sources: Collection[Source], customers: pa.ChunkedArray, last_day: DayNumbers
 ) -> Facts:
-    """Give each case's facts as known before its `as_of`, or now.
-
-    Payments are read as of the later of the last usable day and the last payment. So the mere
-    passing of time, in an outage for instance, moves nobody's probability.
-    """
+    """Give each customer's facts as they are known now."""
     facts: Facts = {}
     if "payments" in sources:
-        before = np.full(len(customers), _END_OF_TIME) if as_of is None else as_of
-        seen = np.minimum(last_day, book_reach(store))
-        moment = np.maximum(seen, _last_payments(store, customers, before)) + 1
-        facts["payments"] = payments_as_of(store, customers, moment.clip(min=0))
+        never = np.full(len(customers), _END_OF_TIME)
+        facts["payments"] = payments_as_last_seen(store, customers, last_day, before=never)
     if "survey" in sources:
-        facts["survey"] = _survey(store, customers, as_of)
+        answers = read_survey(store, customers=customers)
+        facts["survey"] = answers.take(pc.index_in(customers, answers["customer"]))
     return facts
+
+
+def payments_as_last_seen(
+    store: Store, customers: pa.ChunkedArray, last_day: DayNumbers, *, before: DayNumbers
+) -> pa.Table:
+    """Give payment features as of the later of the last usable day and the last payment.
+
+    So the mere passing of time, in an outage for instance, moves nobody's probability.
+    """
+    seen = np.minimum(last_day, book_reach(store))
+    latest = np.maximum(seen, _last_payments(store, customers, before))
+    return payments_as_of(store, customers, (latest + 1).clip(min=0))
 
 
 def payments_as_of(store: Store, customers: pa.ChunkedArray, as_of: DayNumbers) -> pa.Table:
@@ -80,19 +83,3 @@ def _last_payments(store: Store, customers: pa.ChunkedArray, before: DayNumbers)
     keys = np.sort(np.r_[-1, (payer << _DAY_BITS) + days])
     found = keys[np.searchsorted(keys, (asker << _DAY_BITS) + before) - 1]
     return np.where(found >> _DAY_BITS == asker, found - (asker << _DAY_BITS), NO_DAY)
-
-
-def _survey(store: Store, customers: pa.ChunkedArray, as_of: DayNumbers | None) -> pa.Table:
-    """Give the answers as text, since a field's type may differ from one date to the next."""
-    if as_of is None:
-        groups = [(None, np.arange(len(customers)))]
-    else:
-        groups = [(day_from_number(int(d)), np.flatnonzero(as_of == d)) for d in np.unique(as_of)]
-    parts = []
-    for day, rows in groups:
-        asked = customers.take(rows)
-        answers = read_survey(store, day, customers=asked)
-        answers = answers.take(pc.index_in(asked, answers["customer"]))
-        parts.append(answers.cast(pa.schema(dict.fromkeys(answers.column_names, pa.string()))))
-    order = np.argsort(np.concatenate([rows for _, rows in groups]))
-    return pa.concat_tables(parts, promote_options="default").take(order).drop_columns("customer")

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shamba_featurestore.days import Days
+from shamba_featurestore.features.sequences import sequences
+from shamba_featurestore.features.usable import usable_days
 from shamba_featurestore.settings import Settings
 from shamba_models.bundle.probes import Arrays
 from shamba_models.serving.manifest import Inputs
-from shamba_models.serving.usable import usable
 
 _VALUES_AT_ONCE = 2_000_000
 
@@ -35,8 +36,6 @@ class DayArrays:
     def tensor(self, rows: NDArray[np.int64]) -> NDArray[np.float32]:
         if self.inputs.span_days == 1:
             return self.days.tensor[rows[:, None], self._channels]
-        from shamba_featurestore.features.sequences import sequences
-
         return sequences(self._usable_only, self.inputs.span_days, rows)
 
     def take(self, rows: NDArray[np.int64]) -> Arrays:
@@ -57,5 +56,5 @@ class DayArrays:
     def _usable_only(self) -> Days:
         """A locked day inside a sequence would let lock-out back in, so it reads as a gap."""
         tensor = self.days.tensor[:, self._channels]
-        tensor[~usable(self.days, self.settings)] = np.nan
+        tensor[~usable_days(self.days.table, self.settings)] = np.nan
         return Days(self.days.table, tensor)

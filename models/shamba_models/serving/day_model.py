@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from shamba_featurestore.book.facts import dates
 from shamba_featurestore.days import Days
+from shamba_featurestore.features.usable import usable_days
 from shamba_featurestore.settings import Settings
 from shamba_featurestore.store import Store
 from shamba_models.aggregation.facts import fetch_facts
@@ -17,7 +18,7 @@ from shamba_models.serving.arrays import DayArrays
 from shamba_models.serving.day_graph import DayGraph, DayScores
 from shamba_models.serving.manifest import DayManifest
 from shamba_models.serving.reasons import REASONS, reasons
-from shamba_models.serving.usable import locked_by_book_alone, usable
+from shamba_models.serving.usable import locked_by_book_alone
 
 CUSTOMER_SCORES = pa.schema(
     {
@@ -43,7 +44,7 @@ class DayModel:
 
     def usable(self, days: Days) -> NDArray[np.bool_]:
         """Say which days may count towards a score."""
-        return usable(days, self._settings)
+        return usable_days(days.table, self._settings)
 
     def score_days(self, days: Days) -> DayScores:
         """Score every day. A model of sequences finds each day's past among the others."""

@@ -1,11 +1,11 @@
-"""Which days count. Training and serving apply the same rule."""
+"""Days that are not usable although their device did not say so: those locked by the book."""
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from shamba_featurestore.channels import Role
 from shamba_featurestore.days import Days
+from shamba_featurestore.features.usable import share_on
 from shamba_featurestore.settings import Settings
 from shamba_featurestore.store import Store
 from shamba_models.aggregation.facts import locked_by_book
@@ -13,25 +13,9 @@ from shamba_models.aggregation.facts import locked_by_book
 Mask = NDArray[np.bool_]
 
 
-def usable(days: Days, settings: Settings) -> Mask:
-    """Keep days with enough coverage on which the customer was free to use the pump.
-
-    A locked pump only restates that a payment is late, and a broken one is not the farmer's doing.
-    """
-    covered = np.asarray(days.table["coverage"], float) >= settings.min_coverage
-    faults = _slots(days, settings, "fault")
-    broken = (faults > 0).sum(axis=1) > (faults <= 0).sum(axis=1)
-    return np.asarray(covered & ~locked(days, settings) & ~broken)
-
-
-def locked(days: Days, settings: Settings) -> Mask:
-    """Say on which days the device reported a lock-out, however brief."""
-    return np.asarray((_slots(days, settings, "lock") > 0).any(axis=1))
-
-
 def lock_reported(days: Days, settings: Settings) -> Mask:
     """Say on which days the device told its lock state. On others, only the book knows."""
-    return np.asarray(np.isfinite(_slots(days, settings, "lock")).any(axis=1))
+    return np.isfinite(share_on(days.table, settings, "lock"))
 
 
 def locked_by_book_alone(store: Store, days: pa.Table, reported: Mask) -> Mask:
@@ -44,10 +28,3 @@ def locked_by_book_alone(store: Store, days: pa.Table, reported: Mask) -> Mask:
         asked = days.select(["customer", "day"]).take(untold)
         found[untold] = locked_by_book(store, asked["customer"], asked["day"])
     return found
-
-
-def _slots(days: Days, settings: Settings, role: Role) -> NDArray[np.float32]:
-    name = settings.channel_for(role)
-    if name is None:
-        return np.empty((len(days), 0), np.float32)
-    return days.tensor[:, list(settings.channels).index(name)]
