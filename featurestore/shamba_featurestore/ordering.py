@@ -61,6 +61,15 @@ def last_of_each(rows: pa.Table, *, by: Sequence[str], order: Sequence[str]) -> 
     return rows.take(keys["_row"].filter(np.roll(is_first(keys, by), -1)))
 
 
+def is_among(rows: pa.Table, others: pa.Table, by: Sequence[str]) -> NDArray[np.bool_]:
+    """Mark the rows whose key is also that of one of the others."""
+    numbered = rows.select(list(by)).append_column("_row", pa.array(np.arange(len(rows))))
+    found = numbered.join(others.select(list(by)), list(by), join_type="left semi")
+    among = np.zeros(len(rows), bool)
+    among[found["_row"].to_numpy()] = True
+    return among
+
+
 def _packed(keys: Sequence[Index]) -> list[Index]:
     """Fold the keys into as few 63-bit words as hold them."""
     words: list[Index] = []

@@ -33,7 +33,7 @@ SECTIONS = frozenset(
 _CHANNEL_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,62}")
 _RESERVED_NAMES = frozenset(
     {"device", "t", "day", "known_at", "stored_at", "assumed", "correction", "time_repaired"}
-    | {"customer", "gateway", "id", "readings"}
+    | {"customer", "gateway", "id", "readings", "first_known_at", "message"}
 )
 
 

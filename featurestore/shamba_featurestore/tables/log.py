@@ -22,6 +22,8 @@ _PROPERTIES = {
     "delta.deletedFileRetentionDuration": "interval 10 minutes",
 }
 
+_RANGED = ("stored_at", "day")
+
 
 @dataclass(frozen=True)
 class DataFile:
@@ -69,12 +71,13 @@ class Log:
 
     def ensure(self, spec: TableSpec) -> None:
         """Create the table, or add the columns that it lacks."""
+        ranged = [name for name in _RANGED if name in spec.stored_schema.names]
         with self._mutex:
             delta = self._refresh() or DeltaTable.create(
                 self._storage.uri(self._folder),
                 spec.stored_schema,
                 description=spec.describe(),
-                configuration=_PROPERTIES,
+                configuration=_PROPERTIES | {"delta.dataSkippingStatsColumns": ",".join(ranged)},
                 storage_options=self._storage.delta_options,
             )
             known = {field.name for field in delta.schema().fields}
@@ -137,7 +140,7 @@ def _stats(file: DataFile) -> str:
 
 def _data_files(actions: pa.Table) -> list[DataFile]:
     wanted = {"path", "size_bytes", "num_records"} | {
-        f"{end}.{name}" for end in ("min", "max") for name in ("stored_at", "day")
+        f"{end}.{name}" for end in ("min", "max") for name in _RANGED
     }
     return [
         DataFile(

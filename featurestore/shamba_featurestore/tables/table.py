@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -88,11 +89,20 @@ class Table:
     def scan(
         self, columns: Sequence[str] | None = None, where: pc.Expression | None = None
     ) -> Iterator[pa.Table]:
-        """Read matching rows a file at a time, for tables larger than memory."""
+        """Read matching rows a full file's worth at a time, for tables larger than memory."""
         names = None if columns is None else list(columns)
-        dataset = self.dataset()
-        for fragment in dataset.get_fragments(where):
-            yield fragment.to_table(schema=dataset.schema, columns=names, filter=where)
+        files = sorted(self.files(), key=lambda file: file.stored)
+        wanted = {fragment.path for fragment in self._dataset(files).get_fragments(where)}
+        group: list[DataFile] = []
+        for file in files:
+            if self._path(file) not in wanted:
+                continue
+            if group and sum(f.rows for f in group) + file.rows > self.spec.rows_per_file:
+                yield self._dataset(group).to_table(columns=names, filter=where)
+                group = []
+            group.append(file)
+        if group:
+            yield self._dataset(group).to_table(columns=names, filter=where)
 
     def added_since(self, version: datetime, columns: Sequence[str] | None = None) -> pa.Table:
         return self.read(columns, pc.field("stored_at") > version)
@@ -170,11 +180,14 @@ class Table:
         # A fragment keeps its file's footer, so only new files have theirs read.
         known = self._fragments
         fragments = {file.name: known.get(file.name) or self._fragment(file) for file in files}
-        if len(fragments) >= len(known) or not fragments.keys() <= known.keys():
-            self._fragments = fragments
+        if not fragments.keys() <= known.keys():
+            self._fragments = {n: f for n in self._names() if (f := fragments.get(n, known.get(n)))}
         return ds.FileSystemDataset(
             list(fragments.values()), self.spec.stored_schema, _FORMAT, self._storage.filesystem
         )
+
+    def _path(self, file: DataFile) -> str:
+        return self._storage.path(f"{self.folder}/{file.name}")
 
     def _fragment(self, file: DataFile) -> ds.Fragment:
         first, last = file.stored
@@ -182,13 +195,13 @@ class Table:
         if file.days:
             bounds &= (pc.field("day") >= file.days[0]) & (pc.field("day") <= file.days[1])
         return _FORMAT.make_fragment(
-            self._storage.path(f"{self.folder}/{file.name}"),
+            self._path(file),
             self._storage.filesystem,
             partition_expression=bounds,
             file_size=file.size,
         )
 
 
-def _range(column: pa.ChunkedArray) -> tuple[datetime, datetime]:
+def _range(column: pa.ChunkedArray) -> tuple[Any, Any]:
     extremes = pc.min_max(column).as_py()
     return extremes["min"], extremes["max"]

@@ -1,0 +1,1 @@
+"""Long runs and comparisons with peers. Run one as `python -m benchmarks.NAME`."""

@@ -1,0 +1,22 @@
+"""Each peer runs in an environment of its own, so that its pins and ours never meet."""
+
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+_FOLDER = Path(__file__).parent / ".peers"
+
+
+def peer_python(name: str, *requirements: str) -> Path:
+    """Give the interpreter of a peer's environment, installing it on first use."""
+    folder = _FOLDER / name
+    python, installed = folder / "bin/python", folder / "requirements.txt"
+    wanted = "\n".join(requirements)
+    if not installed.exists() or installed.read_text() != wanted:
+        print(f"Installing {name} in {folder}", file=sys.stderr)
+        venv.create(folder, with_pip=True, clear=True)
+        install = [python, "-m", "pip", "install", "--quiet", "--no-compile", *requirements]
+        subprocess.run(install, check=True)
+        installed.write_text(wanted)
+    return python

@@ -1,0 +1,51 @@
+"""Which parts make up a service."""
+
+from fastapi import APIRouter
+
+from shamba_deploy.broker import MqttSettings, mqtt_part
+from shamba_deploy.http_server import HttpServer, HttpSettings
+from shamba_deploy.service import Service
+from shamba_featurestore import Store, upkeep
+from shamba_featurestore.parts import Part, Repeating
+from shamba_stream.day_keeper import DayKeeper
+from shamba_stream.http import intake_router
+from shamba_stream.intake import Intake
+
+_FOLLOW_S = 0.1
+_UPKEEP_S = 2
+
+
+def whole_service(store: Store, mqtt: MqttSettings, http: HttpSettings) -> tuple[Service, str]:
+    """Put everything in one process. Give the service, and its URL."""
+    service, intake = Service(), Intake(store)
+    server = http_part(store, service, http, intake_router(store, intake))
+    service.parts = {
+        "mqtt": mqtt_part(store, intake, mqtt),
+        "http": server,
+        "intake": intake,
+        "windows": windows_part(store),
+        "upkeep": upkeep_part(store),
+    }
+    return service, server.url
+
+
+def windows_part(store: Store) -> Part:
+    return Repeating("windows", DayKeeper(store).refresh, pause_s=_FOLLOW_S)
+
+
+def upkeep_part(store: Store) -> Part:
+    return Repeating("upkeep", lambda: upkeep.tidy(store), pause_s=_UPKEEP_S)
+
+
+def http_part(
+    store: Store, service: Service, settings: HttpSettings, *routers: APIRouter
+) -> HttpServer:
+    from fastapi import FastAPI, Response
+
+    app = FastAPI()
+    app.get("/readyz")(
+        lambda: Response(status_code=503 if any(service.problems().values()) else 200)
+    )
+    for router in routers:
+        app.include_router(router)
+    return HttpServer(app, settings)

@@ -1,0 +1,99 @@
+"""The scores table, to which every change of a customer's score is appended, and their status."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date, datetime, timedelta
+from typing import Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shamba_featurestore.ordering import last_of_each
+from shamba_featurestore.selection import one_of, select
+from shamba_featurestore.settings import Settings
+from shamba_featurestore.store import Store
+from shamba_featurestore.tables import TableSpec
+
+Status = Literal["ok", "stale", "not_enough_data", "no_model"]
+
+# `stored_at` is the moment from which a row was served. `probability` is null until the customer
+# has enough days, and `model` is null while no model is live.
+SCORES = TableSpec(
+    "scores",
+    pa.schema(
+        {
+            "customer": pa.string(),
+            "probability": pa.float64(),
+            "low": pa.float64(),
+            "high": pa.float64(),
+            "days_used": pa.int32(),
+            "last_day": pa.date32(),
+            "model": pa.string(),
+            "reasons": pa.list_(pa.struct({"text": pa.string(), "effect": pa.float64()})),
+            "cause": pa.string(),
+        }
+    ),
+    sort_by=("customer",),
+    rows_per_group=4096,
+)
+SHADOW_SCORES = replace(SCORES, name="shadow_scores", sort_by=("model", "customer"))
+
+
+def latest_scores(
+    store: Store,
+    *,
+    customers: Sequence[str] | pa.Array | None = None,
+    at: datetime | None = None,
+    columns: Sequence[str] | None = None,
+    shadow: str | None = None,
+) -> pa.Table:
+    """Give each customer's current row, or the one that was being served at a moment.
+
+    With the id of a `shadow` model, give what that model says instead.
+    """
+    spec, where = SCORES, select(version=at)
+    if shadow is not None:
+        spec, where = SHADOW_SCORES, where & (pc.field("model") == shadow)
+    if customers is not None:
+        where &= one_of("customer", customers)
+    wanted = columns and list(dict.fromkeys(["customer", *columns, "stored_at"]))
+    found = spec.stored_schema.empty_table().select(wanted or spec.stored_schema.names)
+    # A file at a time, so that memory follows the customers and not the length of their history.
+    pending: list[pa.Table] = []
+    for rows in store.table(spec).scan(wanted, where):
+        pending.append(rows)
+        if sum(map(len, pending)) > spec.rows_per_file + len(found):
+            found, pending = _latest([found, *pending]), []
+    return _latest([found, *pending])
+
+
+def status_of(
+    *,
+    model: str | None,
+    probability: float | None,
+    last_day: date | None,
+    today: date,
+    settings: Settings,
+) -> Status:
+    """Say how far a score can be relied on today. Silence changes this, never the probability."""
+    if model is None:
+        return "no_model"
+    if probability is None or last_day is None:
+        return "not_enough_data"
+    return "stale" if last_day < freshest_needed(today, settings) else "ok"
+
+
+def with_status(scores: pa.Table, today: date, settings: Settings) -> pa.Table:
+    """Add each row's status."""
+    rows = scores.select(["model", "probability", "last_day"])
+    statuses = [status_of(**row, today=today, settings=settings) for row in rows.to_pylist()]
+    return scores.append_column("status", pa.array(statuses, pa.string()))
+
+
+def freshest_needed(today: date, settings: Settings) -> date:
+    """Give the earliest last day of a score that is not stale. Today is open, so cannot count."""
+    return today - timedelta(days=settings.stale_after_days)
+
+
+def _latest(parts: Sequence[pa.Table]) -> pa.Table:
+    return last_of_each(pa.concat_tables(parts), by=["customer"], order=["stored_at"])

@@ -1,0 +1,116 @@
+"""Keep the stored days up to date with the readings, whoever wrote those."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shamba_featurestore import Store
+from shamba_featurestore.days import Position, add_days, days_table, look_back, position
+from shamba_featurestore.ordering import integers, is_among, sort_rows
+from shamba_featurestore.readings import read_readings, readings_table
+from shamba_featurestore.windows import Days, window
+from shamba_stream import closing
+from shamba_stream.closing import KEY
+
+_COLUMNS = [*KEY, "stored_at"]
+# Large enough to spread the cost of a commit, small enough to bound memory.
+_CHUNK_READINGS = 400_000
+_USUAL_READINGS_A_DAY = 96
+
+
+class DayKeeper:
+    """Follows the readings table. Its position is committed with the days that it writes.
+
+    So a crash repeats work and skips none, and several keepers may share a home: they take turns,
+    and each carries on from the last. Memory holds only a summary that a restart rebuilds.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._readings, self._days = readings_table(store), days_table(store)
+        self._summary = pa.table({})
+        self._seen: Position | None = None
+
+    def refresh(self, progress: Callable[[int, int], None] | None = None) -> int:
+        """Window every day that has closed or changed, and give their number."""
+        now = self._now()
+        if now == self._seen or not self._readings.files():
+            return 0
+        with self._store.lock("days"):
+            now, done = self._now(), position(self._store)
+            summary = self._summarise(done, now)
+            due = self._with_followers(summary.filter(closing.is_due(summary, done, now)))
+            written = 0
+            for chunk in _chunks(due):
+                written += len(chunk)
+                add_days(self._store, self._window(chunk, now), now, completes=written == len(due))
+                if progress:
+                    progress(written, len(due))
+            self._summary = closing.still_matters(summary, now if written else done)
+            self._seen = now
+        return written
+
+    def _now(self) -> Position:
+        closed_through = self._store.calendar.closed_through(self._store.now())
+        return Position(self._readings.version(), closed_through)
+
+    def _summarise(self, done: Position, now: Position) -> pa.Table:
+        """Cover every day that is open at either position, or has changed between them."""
+        stored_at = pc.field("stored_at")
+        if self._seen is None or self._seen.closed_through > now.closed_through:
+            open_after = min(done.closed_through, now.closed_through)
+            wanted, parts = (stored_at > done.version) | (pc.field("day") > open_after), []
+        else:
+            wanted, parts = stored_at > self._seen.version, [self._summary]
+        nothing = self._readings.spec.stored_schema.empty_table()
+        files = self._readings.scan(_COLUMNS, wanted & (stored_at <= now.version))
+        return closing.combine([closing.summarise(nothing), *parts, *map(closing.summarise, files)])
+
+    def _with_followers(self, due: pa.Table) -> pa.Table:
+        """Add the stored days whose counters start from a day that is due."""
+        due = due.select([*KEY, "rows"])
+        if not look_back(self._store.settings) or len(due) == 0:
+            return due
+        next_days = pa.array(integers(due["day"]) + 1, pa.int32()).cast(pa.date32())
+        after = due.set_column(1, "day", next_days)
+        stored = self._days.read(KEY, pc.field("day").isin(pc.unique(next_days)))
+        return pa.concat_tables(
+            [due, after.filter(is_among(after, stored, KEY) & ~is_among(after, due, KEY))]
+        )
+
+    def _window(self, keys: pa.Table, now: Position) -> Days:
+        span = pc.min_max(keys["day"]).as_py()
+        reach = look_back(self._store.settings)
+        readings = read_readings(
+            self._store,
+            devices=keys["device"],
+            first_day=span["min"] - reach,
+            last_day=span["max"],
+            version=now.version,
+        )
+        days = window(readings, self._store.settings)
+        return days.filter(is_among(days.table, keys, KEY))
+
+
+def _chunks(due: pa.Table) -> Iterator[pa.Table]:
+    """Cut the days, in the order that files are sorted in, into pieces that are cheap to read.
+
+    A piece is read as all its devices over all its days, so that product is what is bounded.
+    """
+    due = sort_rows(due, ["day", "device"])
+    days, devices = integers(due["day"]), integers(due["device"])
+    sizes = np.maximum(integers(due["rows"]), _USUAL_READINGS_A_DAY)
+    totals = np.cumsum(sizes)
+    start = 0
+    while start < len(due):
+        stop = max(start + 1, int(np.searchsorted(totals, totals[start] + _CHUNK_READINGS)))
+        while stop > start + 1:
+            span = int(days[stop - 1] - days[start]) + 1
+            read = np.unique(devices[start:stop]).size * span * sizes[start:stop].mean()
+            if read <= 4 * _CHUNK_READINGS:
+                break
+            stop = (start + stop) // 2
+        yield due.slice(start, stop - start)
+        start = stop

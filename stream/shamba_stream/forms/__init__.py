@@ -1,0 +1,5 @@
+"""The forms in which readings may come. Each ends in the same checks and the same commit."""
+
+from shamba_stream.forms.table import FORMS
+
+__all__ = ["FORMS"]

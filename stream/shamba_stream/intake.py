@@ -1,0 +1,92 @@
+"""The embedded runner: gather messages from any thread, and commit them in groups."""
+
+import logging
+import threading
+import time
+from collections import deque
+
+from shamba_featurestore import Store
+from shamba_stream.acceptance import accept
+from shamba_stream.messages import Message
+
+log = logging.getLogger(__name__)
+
+_QUEUE_BYTES = 64 << 20
+_GROUP_BYTES = 16 << 20
+# A commit costs about 10 ms whatever it holds, so a trickle waits a little for company.
+_LINGER_S = 0.1
+_WORTH_A_COMMIT_BYTES = 1 << 20
+_RETRY_S = 1.0
+
+_MESSAGE_OVERHEAD_BYTES = 256
+# A compact batch grows about this much when it is decoded, beside JSON of the same size.
+_COMPACT_GROWTH = 16
+
+
+class Intake:
+    """A part of the service. A message is answered only once it is in the store."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._queue: deque[Message] = deque()
+        self._queued_bytes = 0
+        self._changed = threading.Condition(threading.Lock())
+        self._problem: str | None = None
+
+    def submit(self, message: Message) -> bool:
+        """Queue a message, or return False if the queue is full. Never blocks."""
+        with self._changed:
+            before = self._queued_bytes
+            if before >= _QUEUE_BYTES:
+                return False
+            self._queue.append(message)
+            self._queued_bytes += _weight(message)
+            if before == 0 or before < _WORTH_A_COMMIT_BYTES <= self._queued_bytes:
+                self._changed.notify()
+        return True
+
+    def run(self, stop: threading.Event) -> None:
+        """Commit until stopped, then finish what is queued, unless the store is failing."""
+        last_commit = 0.0
+        while not stop.is_set() or self._queue:
+            if group := self._next_group(not_before=last_commit + _LINGER_S):
+                last_commit = time.monotonic()
+                while not self._commit(group):
+                    if stop.wait(_RETRY_S):
+                        return
+
+    def problem(self) -> str | None:
+        return self._problem
+
+    def _next_group(self, not_before: float) -> list[Message]:
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._queue, _LINGER_S):
+                return []
+            self._changed.wait_for(
+                lambda: self._queued_bytes >= _WORTH_A_COMMIT_BYTES, not_before - time.monotonic()
+            )
+            group, size = [], 0
+            while self._queue and size < _GROUP_BYTES:
+                group.append(self._queue.popleft())
+                size += _weight(group[-1])
+            self._queued_bytes -= size
+            return group
+
+    def _commit(self, group: list[Message]) -> bool:
+        try:
+            receipts = accept(self._store, group)
+        except Exception as error:
+            if self._problem is None:
+                log.exception("Writes are failing. No receipt goes out until they succeed.")
+            self._problem = f"writes are failing: {error}"
+            return False
+        self._problem = None
+        # Receipts go last: dying here causes a repeat, which is safe. A gap is not.
+        for message, receipt in zip(group, receipts, strict=True):
+            message.reply([receipt])
+        return True
+
+
+def _weight(message: Message) -> int:
+    growth = _COMPACT_GROWTH if message.form == "compact" else 1
+    return len(message.payload) * growth + _MESSAGE_OVERHEAD_BYTES

@@ -1,0 +1,76 @@
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+# Tests run side by side, so each keeps to one thread; none of them may phone home.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from shamba_deploy.cli import main
+from tests.support.homes import TestClock, make_store
+
+pytest_plugins = []
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=30,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def clock():
+    return TestClock()
+
+
+@pytest.fixture
+def store(tmp_path, clock):
+    """An empty home at tmp_path/home, with default settings, on the test's clock."""
+    return make_store(tmp_path / "home", clock=clock)
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(os.environ.get("SHAMBA_PUBLIC_DATA", Path(__file__).parents[2] / "shared/data"))
+    if not folder.is_dir():
+        pytest.skip("the public data sets are absent: point SHAMBA_PUBLIC_DATA at them")
+    return folder
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def shamba(tmp_path, monkeypatch, capsys):
+    """Run the command in process on tmp_path/home. It must succeed, unless check=False."""
+    monkeypatch.setenv("SHAMBA_HOME", str(tmp_path / "home"))
+
+    def run(*arguments, check=True):
+        capsys.readouterr()
+        try:
+            code = main([str(argument) for argument in arguments])
+        except SystemExit as finished:
+            code = finished.code
+        ran = Ran(code, *capsys.readouterr())
+        assert not check or ran.code == 0, ran.err
+        return ran
+
+    return run
