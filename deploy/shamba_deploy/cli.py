@@ -20,6 +20,8 @@ COMMANDS = {
     "book": "See how loans stand, review held payments, and reconcile",
     "labels": "Define default, and label customers from the book",
     "sql": "Query the home's views with DuckDB",
+    "key": "Create, list and revoke keys for the API and the console",
+    "audit": "Show who decided, exported or erased what",
     "train": "Train a day model on the labels, evaluate it and register it",
     "compare": "Compare day models with each other and with payments alone",
     "models": "List, register, shadow, promote and roll back models",
