@@ -30,7 +30,7 @@ json_values = st.recursive(
 @pytest.mark.parametrize("vector", VECTORS["valid"], ids=lambda vector: vector["name"])
 def test_the_published_vectors_hold(vector):
     payload, readings = bytes.fromhex(vector["hex"]), vector_readings(vector)
-    assert (layout.batch_id(payload), compact.decode(payload)) == (vector["id"], readings)
+    assert (layout.head(payload).id, compact.decode(payload)) == (vector["id"], readings)
     if not payload[0] & layout.DEFLATED:
         assert compact.encode(vector["id"], readings) == payload
 
@@ -69,7 +69,10 @@ def test_a_damaged_batch_is_refused_or_gives_valid_readings(payload):
 @pytest.mark.parametrize(
     ("payload", "limit"),
     [
-        (b"\x81" + packing.name("b") + zlib.compress(bytes(20_000_000), 1), "decompress to"),
+        (
+            b"\x81" + packing.name("b") + b"\1\1" + zlib.compress(bytes(20_000_000), 1),
+            "decompress to",
+        ),
         (compact.encode("b", [Reading("p", 0, {f"c{i}": 0 for i in range(65)})]), "64 channels"),
         (
             compact.encode("b", [Reading("p", 0, {f"c{i}": 0 for i in range(11)})] * 10_000),
@@ -81,7 +84,7 @@ def test_a_damaged_batch_is_refused_or_gives_valid_readings(payload):
 def test_a_batch_past_a_limit_is_refused_before_it_is_unpacked(payload, limit):
     with pytest.raises(WireError, match=limit):
         layout.parse(payload)
-    assert layout.batch_id(payload) == "b"
+    assert layout.head(payload).id == "b"
 
 
 def test_receipts_and_reports_come_back_as_they_were_sent():

@@ -136,7 +136,7 @@ class Database:
         )
 
     def insert(self, stage: str, payload: bytes) -> None:
-        batch_id, stage_bytes = layout.batch_id(payload).encode(), stage.encode()
+        batch_id, stage_bytes = layout.head(payload).id.encode(), stage.encode()
         self._connection.execute(
             "INSERT INTO blocks VALUES (NULL, ?, ?, ?, ?)",
             [batch_id, stage_bytes, zlib.crc32(batch_id + stage_bytes + payload), payload],

@@ -3,7 +3,7 @@
 import struct
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from math import gcd, isfinite
 
 from shamba_edge_agent.wire import layout, packing
@@ -13,16 +13,18 @@ from shamba_edge_agent.wire.reading import MAX_INTEGER, Reading, Timing
 _CODES = {channel: code for code, channel in enumerate(layout.CODED_CHANNELS, start=1)}
 
 
-def encode(batch_id: str, readings: Iterable[Reading]) -> bytes:
+def encode(batch_id: str, readings: Sequence[Reading]) -> bytes:
     """Return the message for these readings. Nothing is rounded: decoding gives them back."""
     groups: dict[tuple[str, Timing], list[Reading]] = defaultdict(list)
     for reading in readings:
         groups[reading.device, reading.timing].append(reading)
-    body = packing.varint(len(groups)) + b"".join(map(_series, groups.values()))
+    values = sum(len(reading.values) for reading in readings)
+    head = packing.name(batch_id) + packing.varint(len(readings)) + packing.varint(values)
+    body = b"".join(map(_series, groups.values()))
     deflated = zlib.compress(body)
     if len(deflated) < len(body):
-        return bytes([layout.VERSION | layout.DEFLATED]) + packing.name(batch_id) + deflated
-    return bytes([layout.VERSION]) + packing.name(batch_id) + body
+        return bytes([layout.VERSION | layout.DEFLATED]) + head + deflated
+    return bytes([layout.VERSION]) + head + body
 
 
 def decode(payload: bytes) -> list[Reading]:
@@ -71,8 +73,8 @@ def _column(channel: str, readings: Sequence[Reading]) -> bytes:
     if len(values) < len(readings):
         present = packing.bits([channel in reading.values for reading in readings], width=1)
     decimals, packed = _pack(values)
-    head = code << 5 | (layout.HAS_GAPS if present else 0) | decimals
-    return bytes([head]) + name + present + packed
+    flags = code << 5 | (layout.HAS_GAPS if present else 0) | decimals
+    return bytes([flags]) + name + present + packed
 
 
 def _pack(values: Sequence[float]) -> tuple[int, bytes]:

@@ -34,6 +34,15 @@ DOUBLES = 0x0F
 TIME_DECIMALS = 6
 
 
+class Head(NamedTuple):
+    """The start of a batch. It gives the size, since a steady column takes almost no bytes."""
+
+    deflated: bool
+    id: str
+    readings: int
+    values: int
+
+
 class Column(NamedTuple):
     """One channel of a series: a run of value x 10^decimals, or little-endian doubles.
 
@@ -56,51 +65,59 @@ class Series(NamedTuple):
     columns: list[Column]
 
 
-def batch_id(payload: bytes) -> str:
-    """Return a batch's id. It comes first, so that even a refused batch can get a receipt."""
-    return _head(Cursor(payload))[1]
+def head(payload: bytes) -> Head:
+    """Return a batch's id and size without unpacking it, or raise WireError."""
+    return _head(Cursor(payload))
 
 
 def parse(payload: bytes) -> list[Series]:
     """Return a batch's series, or raise WireError."""
     cursor = Cursor(payload)
-    marker, _ = _head(cursor)
-    if marker & DEFLATED:
+    declared = _head(cursor)
+    budget = _Budget(declared)
+    if declared.deflated:
         cursor = Cursor(_inflate(cursor.rest()))
-    budget = _Budget()
-    series = [_series(cursor, budget) for _ in range(cursor.varint())]
+    series = []
+    while budget.readings:
+        series.append(_series(cursor, budget))
     if cursor.rest():
         raise WireError("There are bytes after the last series.")
+    if budget.values:
+        raise WireError("The batch holds less than it declares.")
     return series
 
 
 class _Budget:
-    """Counts what a batch unpacks to. A steady column takes no bits, so its size says little."""
+    """What is left of the size that a batch declared."""
 
-    def __init__(self) -> None:
-        self.readings = 0
-        self.values = 0
-        self.channels: set[str] = set()
-
-    def add_readings(self, count: int) -> None:
-        self.readings += count
-        if self.readings > MAX_READINGS:
-            raise WireError(f"A batch may hold {MAX_READINGS:,} readings. Split it.")
-
-    def add_values(self, channel: str, count: int) -> None:
-        self.values += count
-        self.channels.add(channel)
-        if self.values > MAX_VALUES or len(self.channels) > MAX_CHANNELS:
+    def __init__(self, declared: Head) -> None:
+        if declared.readings > MAX_READINGS or declared.values > MAX_VALUES:
             raise WireError(
-                f"A batch may hold {MAX_VALUES:,} values of {MAX_CHANNELS} channels. Split it."
+                f"A batch may hold {MAX_READINGS:,} readings and {MAX_VALUES:,} values. Split it."
             )
+        self.readings = declared.readings
+        self.values = declared.values
+        self._channels: set[str] = set()
+
+    def spend_readings(self, count: int) -> None:
+        self.readings -= count
+        if self.readings < 0:
+            raise WireError("The batch holds more readings than it declares.")
+
+    def spend_values(self, channel: str, count: int) -> None:
+        self.values -= count
+        if self.values < 0:
+            raise WireError("The batch holds more values than it declares.")
+        self._channels.add(channel)
+        if len(self._channels) > MAX_CHANNELS:
+            raise WireError(f"A batch may hold {MAX_CHANNELS} channels. Split it.")
 
 
-def _head(cursor: Cursor) -> tuple[int, str]:
+def _head(cursor: Cursor) -> Head:
     marker = cursor.byte()
     if marker & ~DEFLATED != VERSION:
         raise WireError(f"This is not version {VERSION} of the compact encoding.")
-    return marker, cursor.name()
+    return Head(bool(marker & DEFLATED), cursor.name(), cursor.varint(), cursor.varint())
 
 
 def _inflate(data: bytes) -> bytes:
@@ -124,7 +141,7 @@ def _series(cursor: Cursor, budget: _Budget) -> Series:
     length = cursor.varint()
     if length == 0:
         raise WireError(f"The series of {device!r} has no readings.")
-    budget.add_readings(length)
+    budget.spend_readings(length)
     times = cursor.run(length)
     columns = [_column(cursor, length, budget) for _ in range(cursor.byte())]
     if len({column.channel for column in columns}) < len(columns):
@@ -133,15 +150,15 @@ def _series(cursor: Cursor, budget: _Budget) -> Series:
 
 
 def _column(cursor: Cursor, length: int, budget: _Budget) -> Column:
-    head = cursor.byte()
-    code, decimals = head >> 5, head & 0x0F
+    flags = cursor.byte()
+    code, decimals = flags >> 5, flags & 0x0F
     channel = CODED_CHANNELS[code - 1] if code else cursor.name()
     present = None
-    if head & HAS_GAPS:
+    if flags & HAS_GAPS:
         present = cursor.take((length + 7) // 8)
         length = (int.from_bytes(present) >> (-length % 8)).bit_count()
         if length == 0:
             raise WireError(f"The column {channel!r} has no values.")
-    budget.add_values(channel, length)
+    budget.spend_values(channel, length)
     values = cursor.take(8 * length) if decimals == DOUBLES else cursor.run(length)
     return Column(channel, present, decimals, values)
