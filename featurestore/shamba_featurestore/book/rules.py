@@ -2,9 +2,10 @@
 
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from shamba_featurestore.book.timeline import Measure
+from shamba_featurestore.errors import ShambaError
 from shamba_featurestore.settings import Section
 
 _SHORT = {"days_unpaid": "unpaid", "days_past_due": "pastdue"}
@@ -28,6 +29,16 @@ class LabelRule(Section):
         measures = dict.fromkeys(_SHORT[m] for m in (self.paygo_measure, self.instalment_measure))
         limits = f"{self.threshold_days}-in-{self.horizon_days}-current-{self.current_days}"
         return "-".join([*measures, limits])
+
+    def changed(self, **settings: str | int | None) -> "LabelRule":
+        """Give this rule with other settings. None leaves one as it is."""
+        given = {name: value for name, value in settings.items() if value is not None}
+        try:
+            return LabelRule.model_validate(self.model_dump() | given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            fact = ": ".join([*map(str, first["loc"]), first["msg"].removeprefix("Value error, ")])
+            raise ShambaError(f"That rule cannot be applied: {fact}. Change it.") from error
 
     @model_validator(mode="after")
     def _can_be_met(self) -> Self:

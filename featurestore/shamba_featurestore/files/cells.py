@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shamba_featurestore.files.rows import Mask, as_mask
+from shamba_featurestore.screening import MAX_ID_LENGTH
 
 NOT_GIVEN = ("", "-", "--", "na", "n/a", "#n/a", "nan", "nat", "null", "none")
 """How people and programs write a number or date that they do not have."""
@@ -57,7 +58,7 @@ def parse_ids(cells: pa.Array, missing: tuple[str, ...]) -> Parsed:
         r"^(\d+\.0+|\d\.\d+[eE]\+\d+)$": "is an id that was rewritten as a number. "
         "Format the column as text and export it again.",
         r"^#(N/A|REF!|VALUE!|NAME\?|DIV/0!)$": "is a spreadsheet's error. Mend its formula.",
-        r"^.{201}": "is longer than the 200 characters that an id may have.",
+        f"^.{{{MAX_ID_LENGTH}}}.": f"is longer than the {MAX_ID_LENGTH} characters of an id.",
     }
     found = {reason: pc.match_substring_regex(ids, pattern) for pattern, reason in faults.items()}
     return Parsed(

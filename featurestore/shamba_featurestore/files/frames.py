@@ -10,6 +10,7 @@ from shamba_featurestore.errors import ShambaError
 from shamba_featurestore.files.cells import as_value_text, is_text
 from shamba_featurestore.files.columns import Column, FileOptions, Kind, plain_name
 from shamba_featurestore.files.reader import TableReader
+from shamba_featurestore.files.rows import no_rows_error
 from shamba_featurestore.files.sources import Source
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def read_frame(
     rows = reader.read()
     rows.raise_problems()
     if not len(rows.table):
-        raise ShambaError(f"{reader.name} has no rows below its header. Export it again.")
+        raise no_rows_error(rows.name)
     columns = {header: _narrowed(rows.table[name]) for name, header in headers.items()}
     frame: pd.DataFrame = pa.table(columns).to_pandas()
     return frame

@@ -17,7 +17,7 @@ from shamba_featurestore.files.cells import Parsed, as_text, parse_ids, parse_te
 from shamba_featurestore.files.columns import Column, FileOptions, Kind
 from shamba_featurestore.files.grid import Block
 from shamba_featurestore.files.layout import Layout, find_layout, place, with_clock_columns
-from shamba_featurestore.files.rows import ROW, Problem, Rows, as_mask, quoted
+from shamba_featurestore.files.rows import ROW, Problem, Rows, as_mask, listed, quoted
 from shamba_featurestore.files.sources import Source, explained, name_of, open_grid
 
 TYPES: dict[Kind, pa.DataType] = {
@@ -75,6 +75,15 @@ class TableReader:
         taken = {i for positions in self.layout.places.values() for i in positions}
         return {i: header for i, header in enumerate(self.layout.headers) if i not in taken}
 
+    def note(self, note: str) -> None:
+        """Record, once, something that the user should know about how the source was read."""
+        if note not in self.notes:
+            self.notes.append(note)
+
+    def note_unused(self) -> None:
+        if unused := [header for header in self.unused().values() if header]:
+            self.note(f"Not used: {listed(unused)}.")
+
     def include(self, column: Column, position: int) -> None:
         """Also read the column at this position, from 0. Call it before reading."""
         self.columns.append(column)
@@ -90,7 +99,7 @@ class TableReader:
             if self._grid.typed:
                 yield from self._grid.blocks()
             else:
-                yield from data_blocks(self._grid.blocks(), self.layout, self._note)
+                yield from data_blocks(self._grid.blocks(), self.layout, self.note)
 
     def chunks(self) -> Iterator[Rows]:
         """Yield the rows a block at a time, with every wanted column, null where it is absent."""
@@ -163,7 +172,7 @@ class TableReader:
             return times.zone_named(self.options.timezone)
         headers = " ".join(self.layout.headers[i] for i in self.layout.places[column.name])
         if zone := times.zone_in_header(headers):
-            self._note(f"Read {self._title(column)} at offset {zone}, as its header says.")
+            self.note(f"Read {self._title(column)} at offset {zone}, as its header says.")
         return zone or self._zone
 
     def _columns_of_kind(self, *kinds: Kind) -> Iterator[list[pa.Array]]:
@@ -178,7 +187,7 @@ class TableReader:
 
     def _dayfirst(self, block: Block, cells: pa.Array, index: int, meanings: str) -> bool:
         if self._settled_dayfirst is None and self._why_dayfirst:
-            self._note(f"Read the dates day first, {self._why_dayfirst}.")
+            self.note(f"Read the dates day first, {self._why_dayfirst}.")
             return True
         if self._settled_dayfirst is None:
             reason = f"{quoted(cells[index])} could be {meanings}. Pass --dayfirst or --monthfirst."
@@ -208,10 +217,6 @@ class TableReader:
             )
             raise ShambaError(f"{self.name}, {Problem(block.numbers[index], reason)}")
         return "."
-
-    def _note(self, note: str) -> None:
-        if note not in self.notes:
-            self.notes.append(note)
 
 
 def read_table(

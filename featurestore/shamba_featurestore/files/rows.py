@@ -1,6 +1,6 @@
 """Rows that were read, and those that could not be."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -68,17 +68,19 @@ class Rows:
     def raise_problems(self, next_step: str = "Mend the file and try again.") -> None:
         """Refuse the whole source if any row is bad."""
         if self.problems:
-            raise bad_rows_error(self.name, self.problems, len(self.problems), next_step)
+            raise bad_rows_error(self.name, self.problems, next_step)
 
 
-def bad_rows_error(
-    name: str, problems: Iterable[Problem], count: int, next_step: str
-) -> ShambaError:
+def bad_rows_error(name: str, problems: Sequence[Problem], next_step: str) -> ShambaError:
     """Name the first bad rows of a source, and count the rest."""
     lines = [f"{name}, {problem}" for problem in sorted(problems)[:PROBLEMS_SHOWN]]
-    if count > len(lines):
-        lines.append(f"... and {count - len(lines):,} more bad rows.")
+    if len(problems) > len(lines):
+        lines.append(f"... and {len(problems) - len(lines):,} more bad rows.")
     return ShambaError("\n".join([*lines, next_step]))
+
+
+def no_rows_error(name: str) -> ShambaError:
+    return ShambaError(f"{name} has no rows below its header. Export it again.")
 
 
 def as_mask(values: pa.Array | Mask) -> Mask:

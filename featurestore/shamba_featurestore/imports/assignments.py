@@ -31,7 +31,7 @@ COLUMNS = (
 def import_assignments(store: Store, source: Source, options: ImportOptions = DEFAULTS) -> Imported:
     """Import `device`, `customer`, and optionally `start` and `end`. Creates unknown customers."""
     job = BookImport(store, source, COLUMNS, options)
-    job.note_unused()
+    job.reader.note_unused()
     rows = job.read()
     backwards = pc.less(rows.table["end"], rows.table["start"])
     rows = rows.refuse(backwards, "it ends on {end}, before it starts on {start}. Mend the dates.")

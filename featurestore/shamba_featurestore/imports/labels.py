@@ -35,7 +35,7 @@ def import_labels(store: Store, source: Source, options: ImportOptions = DEFAULT
     An outcome counts as known when its horizon ends, or now if the label has no date.
     """
     job = BookImport(store, source, COLUMNS, options)
-    job.note_unused()
+    job.reader.note_unused()
     rows = job.read()
     is_binary = pc.is_in(rows.table["label"], pa.array([0.0, 1.0]))
     rows = rows.refuse(pc.invert(is_binary), "label is {label:g}. Write 1 for a default, else 0.")

@@ -73,7 +73,7 @@ _PROTECTED = (
 def import_loans(store: Store, source: Source, options: ImportOptions = DEFAULTS) -> Imported:
     """Import loans. A row with `rescheduled_on` gives a loan new terms from that day."""
     job = BookImport(store, source, COLUMNS, options)
-    job.note_unused()
+    job.reader.note_unused()
     rows = _with_kinds(job.read())
     with job.turn():
         rows = job.without_erased(rows, customer="customer", loan="loan")

@@ -13,9 +13,8 @@ from shamba_featurestore.book.facts import NEVER, Facts, among, group_codes, lat
 from shamba_featurestore.book.payments import BOOK_LOCK
 from shamba_featurestore.calendar import TIMESTAMP
 from shamba_featurestore.erasure.tombstones import Kind, read_tombstones
-from shamba_featurestore.errors import ShambaError
 from shamba_featurestore.files import Column, Rows, Source, TableReader
-from shamba_featurestore.files.rows import ROW, Mask, as_mask, listed, quoted
+from shamba_featurestore.files.rows import ROW, Mask, as_mask, no_rows_error, quoted
 from shamba_featurestore.imports.outcome import MEND_OR_SKIP, Imported, ImportOptions
 from shamba_featurestore.ordering import Index, integers
 from shamba_featurestore.store import Store
@@ -40,12 +39,8 @@ class BookImport:
     def read(self) -> Rows:
         rows = self.reader.read()
         if not len(rows.table) and not rows.problems:
-            raise ShambaError(f"{rows.name} has no rows below its header. Export it again.")
+            raise no_rows_error(rows.name)
         return rows
-
-    def note_unused(self) -> None:
-        if unused := [header for header in self.reader.unused().values() if header]:
-            self.reader.notes.append(f"Not used: {listed(unused)}.")
 
     def leave_out(self, rows: Rows, mask: pa.Array | Mask, why: str) -> Rows:
         """Drop rows that are not at fault, and count them."""
@@ -133,7 +128,8 @@ class BookImport:
     def report(self, rows: Rows) -> Imported:
         fresh, changed = (int(np.sum(rows.table[name])) for name in ("fresh", "revises"))
         counts = {"new": fresh - changed, "changed": changed, "unchanged": len(rows.table) - fresh}
-        return Imported(counts | +self.left_out, sorted(rows.problems), rows.notes)
+        left_out = self.left_out + Counter(bad=len({problem.row for problem in rows.problems}))
+        return Imported(counts | left_out, sorted(rows.problems), rows.notes)
 
 
 def fresh_rows(rows: Rows) -> pa.Table:

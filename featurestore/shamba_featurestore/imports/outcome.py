@@ -24,7 +24,7 @@ DEFAULTS = ImportOptions()
 
 @dataclass(frozen=True)
 class Imported:
-    """Every row of a source is counted once: in `counts`, by what became of it, or as `skipped`."""
+    """`counts` has every row of a source once, by what became of it. `skipped` names bad ones."""
 
     counts: dict[str, int]
     skipped: list[Problem] = field(default_factory=list)

@@ -88,7 +88,7 @@ def _read(job: BookImport) -> tuple[Rows, dict[str, Decimal]]:
         lacking = "loan, account or customer" if reader.has("amount") else "amount"
         raise ShambaError(f"{reader.name} has no column for the {lacking}. Add or rename one.")
     else:
-        job.note_unused()
+        job.reader.note_unused()
 
     rows = job.read()
     rows = rows.with_columns(status=pc.utf8_lower(rows.table["status"]))
