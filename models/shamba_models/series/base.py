@@ -4,7 +4,8 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from numbers import Real
+from math import inf
+from numbers import Integral, Real
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -83,9 +84,18 @@ class SeriesClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _check_options(self) -> None:
         for option in fields(self):
             value = getattr(self, option.name)
-            is_amount = isinstance(value, Real) and not isinstance(value, bool)
-            if is_amount and option.name != "seed" and not value > 0:
-                raise SeriesError(f"The option {option.name} is {value}. Set it above zero.")
+            if option.name == "progress" or (value is None and option.default is None):
+                continue
+            if option.name == "seed":
+                valid, wanted = isinstance(value, Integral) and int(value) >= 0, "0 or more"
+            elif option.type in (bool, bool | None):
+                valid, wanted = isinstance(value, bool), "true or false"
+            elif option.type is float:
+                valid, wanted = isinstance(value, Real) and 0 < float(value) < inf, "above zero"
+            else:
+                valid, wanted = isinstance(value, Integral) and int(value) > 0, "1, 2, 3 or more"
+            if not valid:
+                raise SeriesError(f"The option {option.name} is {value!r}. Make it {wanted}.")
 
 
 class ServedClassifier(SeriesClassifier):

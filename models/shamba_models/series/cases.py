@@ -72,8 +72,11 @@ def read_series(x: ArrayLike, name: str = "x", like: tuple[int, ...] | None = No
     """Give float32 (cases, channels, time), with `like`'s channels and time if that is given."""
     try:
         if isinstance(x, np.ma.MaskedArray):
-            x = x.astype(np.float32).filled(np.nan)
-        series = np.ascontiguousarray(x, dtype=np.float32)
+            x = np.ma.filled(x.astype(np.float32), np.nan)
+        elif isinstance(x, pd.DataFrame):
+            x = x.to_numpy(np.float32, na_value=np.nan)
+        with np.errstate(over="ignore"):  # what overflows is refused below
+            series = np.ascontiguousarray(x, dtype=np.float32)
     except (TypeError, ValueError) as error:
         raise SeriesError(
             f"{name} is not a regular array of numbers. Pad shorter series with NaN."
@@ -137,4 +140,6 @@ def _one_each(name: str, values: ArrayLike, count: int) -> NDArray[np.generic]:
         raise SeriesError(f"{name} has shape {array.shape}. Pass one value a case, {count} in all.")
     if pd.isna(array).any():
         raise SeriesError(f"{name} has missing values. Leave those cases out.")
+    if array.dtype == object and pd.api.types.infer_dtype(array).startswith("mixed"):
+        raise SeriesError(f"{name} mixes values of different types. Use one type throughout.")
     return array.reshape(count)

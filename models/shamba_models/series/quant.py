@@ -18,7 +18,7 @@ _TREES_A_REPORT = 25
 
 # Large inputs get fewer features and coarser trees, so that memory and time stay bounded.
 _MOST_TABLE_CELLS = 100_000_000
-_MOST_CELLS_A_SPLIT = 1_500_000
+_MOST_WORK_A_TREE = 15_000_000
 _CASES_PER_LEAF_CASE = 5000
 
 
@@ -34,7 +34,9 @@ class Quant(ServedClassifier):
         self.features_ = _features_for(*cases.x.shape)
         # A split reads one feature of many cases.
         table = np.asfortranarray(self.features_.transform(cases.x))
-        tried = min(table.shape[1] * _SHARE_OF_FEATURES_A_SPLIT, _MOST_CELLS_A_SPLIT / len(table))
+        # Trying a feature at every node costs about this: the entropy takes a log for each class.
+        work = len(table) * (20 + len(cases.classes))
+        tried = min(table.shape[1] * _SHARE_OF_FEATURES_A_SPLIT, _MOST_WORK_A_TREE / work)
         self.forest_ = ExtraTreesClassifier(
             criterion="entropy",
             max_features=max(int(tried), 1),

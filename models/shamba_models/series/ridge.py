@@ -29,7 +29,8 @@ class Ridge:
 
     def logits(self, features: Floats) -> Floats:
         standard = np.clip((features - self.mean) * self.gain, -_FARTHEST, _FARTHEST)
-        return standard @ self.weights + self.bias
+        logits: Floats = standard @ self.weights + self.bias
+        return logits
 
     def add_to(self, features: Value) -> Value:
         standard = features.graph.op(
@@ -43,7 +44,9 @@ def fit_ridge(features: Floats, cases: Cases) -> Ridge:
     mean = features.mean(axis=0, dtype=np.float64).astype(np.float32)
     features -= mean
     spread = np.sqrt(np.einsum("ij,ij->j", features, features) / len(features))
-    gain = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-4)
+    # A feature that varies by little more than its rounding error is left out.
+    varies = spread > 1e-4 * (1 + np.abs(mean))
+    gain = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
     features *= gain
     np.clip(features, -_FARTHEST, _FARTHEST, out=features)
 

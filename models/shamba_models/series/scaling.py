@@ -7,6 +7,9 @@ from shamba_models.graphs.gaps import fill_gaps
 from shamba_models.graphs.runtime import Transform
 from shamba_models.series.cases import Floats
 
+_FARTHEST = 1e4
+"""In standard deviations. It keeps a wild reading from overflowing what follows."""
+
 
 class Scaler:
     """Standardises each channel by its observed values, and bridges gaps.
@@ -29,4 +32,5 @@ class Scaler:
 
     def add_to(self, tensor: Value) -> Value:
         scaled = ((fill_gaps(tensor, self.length) - self.mean) * self.gain).fill_nan(0.0)
+        scaled = tensor.graph.op("Clip", scaled, -_FARTHEST, _FARTHEST)
         return tensor.graph.op("Asinh", scaled) if self.squash else scaled

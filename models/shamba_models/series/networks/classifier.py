@@ -33,6 +33,7 @@ class NetworkClassifier(ServedClassifier):
 
     With `early_stopping`, a fifth of the groups is held out. By default that is done from 500
     cases up: with fewer, the held-out loss is too noisy to be worth the cases.
+    `losses_` has each stage's training loss, step by step, and `steps_` counts them.
     """
 
     epochs: int = 150
@@ -47,9 +48,10 @@ class NetworkClassifier(ServedClassifier):
 
     def _fit(self, cases: Cases, rng: np.random.Generator) -> None:
         self.scaler_ = Scaler(cases.x, squash=True)
-        self.steps_ = 0
+        self.losses_: dict[str, list[float]] = {}
         with seeded(rng) as device:
             self.network_ = self._train(cases, rng, device).cpu().eval()
+        self.steps_ = sum(map(len, self.losses_.values()))
 
     def _supervise(
         self,
@@ -65,7 +67,7 @@ class NetworkClassifier(ServedClassifier):
             batch = training.select(rows)
             return _cross_entropy(network(self._scaled(batch.x, network)), batch)
 
-        self.steps_ += optimise(
+        self.losses_[stage] = optimise(
             network,
             loss_of,
             self._batches(len(training), self.max_steps, rng),

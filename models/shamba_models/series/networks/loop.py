@@ -37,8 +37,8 @@ def optimise(
     *,
     held_out_loss: Callable[[], float] | None,
     report: Callable[[int, int], None],
-) -> int:
-    """Train in place, and give the number of steps taken.
+) -> list[float]:
+    """Train in place, and give the training loss at each step taken.
 
     With `held_out_loss`, stop once it no longer falls, and keep the weights at its lowest.
     """
@@ -47,11 +47,14 @@ def optimise(
     pace = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _pace((step + 0.5) / total))
     checks = set(np.linspace(0, total, _CHECKS + 1).round().astype(int))
     lowest, best, checks_since_best = math.inf, None, 0
+    losses = []
 
     for step, rows in enumerate(batches, start=1):
         network.train()
         optimiser.zero_grad()
-        torch.autograd.backward(loss_of(rows))
+        loss = loss_of(rows)
+        torch.autograd.backward(loss)
+        losses.append(loss.detach())
         # Recurrent layers' gradients can explode.
         nn.utils.clip_grad_norm_(network.parameters(), _LARGEST_GRADIENT)
         optimiser.step()
@@ -62,8 +65,8 @@ def optimise(
         if held_out_loss is not None:
             network.eval()
             checks_since_best += 1
-            if (loss := held_out_loss()) < lowest:
-                lowest, best, checks_since_best = loss, copy.deepcopy(network.state_dict()), 0
+            if (latest := held_out_loss()) < lowest:
+                lowest, best, checks_since_best = latest, copy.deepcopy(network.state_dict()), 0
             if checks_since_best == _PATIENCE and step < total:
                 report(total, total)
                 break
@@ -71,7 +74,7 @@ def optimise(
     if best is not None:
         network.load_state_dict(best)
     network.eval()
-    return step
+    return torch.stack(losses).tolist()
 
 
 def _pace(done: float) -> float:

@@ -65,7 +65,7 @@ class SelfSupervisedClassifier(NetworkClassifier):
             scaled = self._scaled(x[rows], pretext)
             return pretext.forward(scaled, torch.from_numpy(~np.isnan(x[rows])).to(scaled))
 
-        self.steps_ += optimise(
+        self.losses_["pre-training"] = optimise(
             pretext,
             loss_of,
             self._batches(len(x), self.pretraining_steps, rng),
