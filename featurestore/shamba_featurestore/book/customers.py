@@ -29,7 +29,7 @@ def read_customers(store: Store, as_of: AsOf = None, *, cut_off: CutOff = None) 
     """Give `customer` and `region`, sorted by customer."""
     ids = CUSTOMERS.read(store, as_of, cut_off=cut_off)["customer"].sort()
     regions = SURVEY.read(store, as_of, cut_off=cut_off, where=pc.field("field") == "region")
-    return _pivot(ids, regions, always=("region",))
+    return pivot(ids, regions, always=("region",))
 
 
 def read_survey(
@@ -42,17 +42,18 @@ def read_survey(
     """Give `customer`, `region` and a column for each survey field: numbers, or else text."""
     where = among("customer", customers)
     ids = CUSTOMERS.read(store, as_of, cut_off=cut_off, where=where)["customer"].sort()
-    return _pivot(ids, SURVEY.read(store, as_of, cut_off=cut_off, where=where), always=("region",))
+    return pivot(ids, SURVEY.read(store, as_of, cut_off=cut_off, where=where), always=("region",))
 
 
 def read_contacts(store: Store, customers: Collection[str] | None = None) -> pa.Table:
     """Give `customer`, `name`, `phone` and every other field that identifies a person."""
     where = among("customer", customers)
     ids = CUSTOMERS.read(store, where=where)["customer"].sort()
-    return _pivot(ids, CONTACTS.read(store, where=where), always=("name", "phone"))
+    return pivot(ids, CONTACTS.read(store, where=where), always=("name", "phone"))
 
 
-def _pivot(ids: pa.ChunkedArray, answers: pa.Table, always: tuple[str, ...]) -> pa.Table:
+def pivot(ids: pa.ChunkedArray, answers: pa.Table, always: tuple[str, ...]) -> pa.Table:
+    """Give each id a row, with a column for each field of the answers and for those in `always`."""
     columns = {"customer": ids} | {field: pa.nulls(len(ids), TEXT) for field in always}
     owner = np.asarray(pc.index_in(answers["customer"], ids).fill_null(len(ids)))
     fields = answers["field"].combine_chunks().dictionary_encode()

@@ -14,7 +14,7 @@ from shamba_featurestore.book.ledger import Ledger
 from shamba_featurestore.book.payments import BOOK_LOCK, last_payment_day
 from shamba_featurestore.book.rules import LabelRule
 from shamba_featurestore.book.standing import written_off_on
-from shamba_featurestore.book.timeline import Timeline, replay
+from shamba_featurestore.book.timeline import Timeline, replay_all
 from shamba_featurestore.calendar import TIMESTAMP, day_number
 from shamba_featurestore.errors import ShambaError
 from shamba_featurestore.store import Store
@@ -75,10 +75,9 @@ def outcomes(ledger: Ledger, rule: LabelRule, as_of: date, known: int) -> pa.Tab
     rests on something that came late.
     """
     start, parts = day_number(as_of), []
-    for loans in ledger.batches(np.arange(len(ledger.loans))):
-        until, moment = (np.full(len(loans), v) for v in (start + rule.horizon_days, known))
-        line = replay(ledger, loans, until, moment, hindsight=True)
-        learnt = np.maximum(ledger.last_learnt(loans, until)[line.account[line.first]], known + 1)
+    end = start + rule.horizon_days
+    for line in replay_all(ledger, np.arange(len(ledger.loans)), end, known, hindsight=True):
+        learnt = np.maximum(ledger.last_learnt(line.loan, line.until[line.last]), known + 1)
         parts.append(_of_each_loan(ledger, line, rule, start).append_column("known", [learnt]))
     customers = (
         pa.concat_tables(parts)

@@ -1,7 +1,7 @@
 """When pay-as-you-go pumps were locked, by the book: the days that nobody had paid for."""
 
 from collections.abc import Collection
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from shamba_featurestore.book.assignments import period_holding
 from shamba_featurestore.book.facts import AsOf, CutOff, dates, known_by
 from shamba_featurestore.book.ledger import Ledger
-from shamba_featurestore.book.timeline import Timeline, replay
+from shamba_featurestore.book.timeline import Timeline, replay_all
 from shamba_featurestore.calendar import day_number
+from shamba_featurestore.ordering import Index
 from shamba_featurestore.store import Store
 
 
@@ -28,12 +29,14 @@ def lock_periods(
     """
     ledger = Ledger.read(store, customers, cut_off=cut_off)
     stop = store.calendar.day_of(as_of) if isinstance(as_of, datetime) else as_of
-    limits = day_number(stop or store.today() + timedelta(days=1)), known_by(store, as_of)
-    parts = []
-    for loans in ledger.batches(np.arange(len(ledger.loans))):
-        until, known = (np.full(len(loans), limit) for limit in limits)
-        parts.append(_periods(ledger, replay(ledger, loans, until, known)))
-    return pa.concat_tables(parts)
+    stop = stop or store.today() + timedelta(days=1)
+    return periods_in(ledger, np.arange(len(ledger.loans)), stop, known_by(store, as_of))
+
+
+def periods_in(ledger: Ledger, loans: Index, as_of: date, known: int) -> pa.Table:
+    """As `lock_periods`, for some positions in the `loans` of a ledger that is already loaded."""
+    lines = replay_all(ledger, loans, day_number(as_of), known)
+    return pa.concat_tables(_periods(ledger, line) for line in lines)
 
 
 def locked_on(periods: pa.Table, customers: pa.Array, days: pa.Array) -> NDArray[np.bool_]:

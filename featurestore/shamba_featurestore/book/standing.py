@@ -11,7 +11,7 @@ from shamba_featurestore.book.assignments import EARLIEST
 from shamba_featurestore.book.facts import CutOff, dates, known_by
 from shamba_featurestore.book.ledger import Ledger
 from shamba_featurestore.book.money import amounts
-from shamba_featurestore.book.timeline import Timeline, replay
+from shamba_featurestore.book.timeline import Timeline, replay_all
 from shamba_featurestore.calendar import day_number
 from shamba_featurestore.ordering import Index
 from shamba_featurestore.store import Store
@@ -40,11 +40,8 @@ def loan_standing(
 
 def standing_in(ledger: Ledger, as_of: date, known: int) -> pa.Table:
     """As `loan_standing`, over a ledger that is already loaded."""
-    parts = []
-    for loans in ledger.batches(np.arange(len(ledger.loans))):
-        until, moment = (np.full(len(loans), value) for value in (day_number(as_of), known))
-        parts.append(_standing(ledger, replay(ledger, loans, until, moment)))
-    return pa.concat_tables(parts).combine_chunks()
+    lines = replay_all(ledger, np.arange(len(ledger.loans)), day_number(as_of), known)
+    return pa.concat_tables(_standing(ledger, line) for line in lines).combine_chunks()
 
 
 def due_so_far(ledger: Ledger, line: Timeline) -> Index:

@@ -4,6 +4,7 @@ An account is one loan seen up to one day, with what was known at one moment. Ea
 the account in a state that lasts until the next, so a figure for any day needs no loop over days.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -23,6 +24,8 @@ class Timeline:
     """One row per event. Its state holds at the end of each day from `day` up to `until`."""
 
     account: Index
+    loan: Index
+    """Each account's position in the ledger's `loans`."""
     first: Index
     """The row of each account's first event. Accounts with no loan yet have no rows."""
     last: Index
@@ -112,6 +115,7 @@ def replay(
     unpaid_from = np.where(is_paygo, covered_until, np.maximum(oldest_due, last_paid + 1))
     return Timeline(
         account=account,
+        loan=loans[account[first]],
         first=first,
         last=last,
         is_plan=is_plan,
@@ -126,6 +130,15 @@ def replay(
         oldest_due=np.where(paid_off, LATEST, oldest_due),
         unpaid_from=np.where(paid_off, LATEST, unpaid_from),
     )
+
+
+def replay_all(
+    ledger: Ledger, loans: Index, until: int, known: int, *, hindsight: bool = False
+) -> Iterator[Timeline]:
+    """Replay loans up to one day and moment, a batch at a time."""
+    for batch in ledger.batches(loans):
+        limits = (np.full(len(batch), limit) for limit in (until, known))
+        yield replay(ledger, loans[batch], *limits, hindsight=hindsight)
 
 
 def _events(
