@@ -1,0 +1,111 @@
+"""The broker inside `shamba up`."""
+
+import asyncio
+import resource
+import socket
+import ssl
+import threading
+from contextlib import suppress
+
+import uvloop
+from amqtt.broker import Broker
+from amqtt.contexts import BrokerConfig, ListenerConfig, ListenerType
+
+from shamba_deploy.broker.connection import Connection
+from shamba_deploy.broker.hub import Hub
+from shamba_deploy.broker.settings import MqttSettings
+from shamba_featurestore import Store
+from shamba_featurestore.errors import ShambaError
+from shamba_stream.reception import Reception, Submitter
+
+_BACKLOG = 16_384
+_STOP_CHECK_S = 0.05
+
+
+class EmbeddedBroker:
+    """An MQTT 3.1.1 broker for enrolled gateways, which hands their messages to intake.
+
+    It takes its port when made, so that a port in use is reported before anything starts.
+    """
+
+    def __init__(self, store: Store, intake: Submitter, settings: MqttSettings) -> None:
+        settings.check("mqtt")
+        self._settings = settings
+        self._tls = settings.tls_context()
+        self._reception = Reception(store, intake)
+        self._socket = _listen(settings.host, settings.port)
+        self._hub: Hub | None = None
+        self.port: int = self._socket.getsockname()[1]
+
+    def run(self, stop: threading.Event) -> None:
+        allow_many_sockets()
+        with self._socket, self._reception.logbook.kept():
+            uvloop.run(self._serve(stop))
+
+    def problem(self) -> str | None:
+        return hub.problem if (hub := self._hub) else "not listening"
+
+    @property
+    def connections(self) -> int:
+        """The number of open connections."""
+        return len(hub.connections) if (hub := self._hub) else 0
+
+    async def _serve(self, stop: threading.Event) -> None:
+        hub = Hub(self._reception, self._settings)
+        broker = _DirectBroker(hub, self._socket, self._tls)
+        await broker.start()
+        try:
+            async with asyncio.TaskGroup() as group:
+                chores = [group.create_task(hub.keep_door()), group.create_task(hub.sweep())]
+                self._hub = hub
+                while not stop.is_set():
+                    await asyncio.sleep(_STOP_CHECK_S)
+                for chore in chores:
+                    chore.cancel()
+        finally:
+            self._hub = None
+            await broker.shutdown()
+
+
+class _DirectBroker(Broker):
+    """amqtt with its sessions, plugins and routing bypassed: clients talk to the hub."""
+
+    def __init__(self, hub: Hub, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
+        super().__init__(BrokerConfig(listeners={"default": ListenerConfig()}, plugins={}))
+        self._hub, self._listener, self._tls = hub, listener, tls
+
+    async def shutdown(self) -> None:
+        for server in self._servers.values():
+            server.instance.close()
+        self._hub.close()
+        await super().shutdown()
+
+    async def _create_server_instance(
+        self,
+        listener_name: str,
+        listener_type: ListenerType,
+        address: str | None,
+        port: int,
+        ssl_context: ssl.SSLContext | None,
+    ) -> asyncio.Server:
+        return await self._hub.loop.create_server(
+            lambda: Connection(self._hub), sock=self._listener, ssl=self._tls, backlog=_BACKLOG
+        )
+
+
+def allow_many_sockets() -> None:
+    """Raise the limit of open files, often 1,024, as far as the system lets this process."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS refuses its own "unlimited".
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        raise ShambaError(
+            f"MQTT cannot listen on {host}:{port}: {error.strerror}. "
+            "Stop what holds the port, or choose another with --mqtt-port."
+        ) from error

@@ -1,0 +1,1 @@
+"""What is known of the gateways and devices in the field."""

@@ -1,0 +1,1 @@
+"""OpenPAYGO Metrics, by `Specifications.md` in github.com/openpaygo/metrics."""
