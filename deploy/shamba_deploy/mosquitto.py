@@ -30,7 +30,7 @@ persistence true
 persistence_location {folder}/data/
 autosave_interval 60
 persistent_client_expiration 60d
-max_queued_messages 0
+max_queued_messages 5000000
 max_queued_bytes 1073741824
 queue_qos0_messages true
 

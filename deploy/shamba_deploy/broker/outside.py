@@ -41,7 +41,7 @@ class OutsideBroker:
         self._tls = _tls_context(settings)
         self._reception = Reception(store, intake)
         self._receipts = ReceiptTray(on_first=lambda: None)
-        self._refreshed_s = 0.0
+        self._refreshed_s = self._read_s = 0.0
         self._problem: str | None = "not yet connected to the outside broker"
 
     def run(self, stop: threading.Event) -> None:
@@ -67,6 +67,7 @@ class OutsideBroker:
             broker.log_in(self._settings.username, self._password, filters)
             while not stop.is_set():
                 self._send_receipts(broker)
+                self._read_s = time.monotonic()
                 for delivery in broker.deliveries(_TURN_S):
                     while not self._take(delivery):
                         self._send_receipts(broker)
@@ -107,8 +108,9 @@ class OutsideBroker:
 
     def _enrolled(self, name: str, now_s: float) -> Gateway | None:
         roster = self._reception.roster
-        # A stranger may have just been enrolled, but must not cause a query for each message.
-        if now_s - self._refreshed_s > (REFRESH_S if roster.get(name) else _TURN_S):
+        # A stranger may have just been enrolled. One query settles that for all that was read.
+        may_be_new = self._refreshed_s < self._read_s and roster.get(name) is None
+        if may_be_new or now_s - self._refreshed_s > REFRESH_S:
             roster.refresh()
             self._refreshed_s = time.monotonic()
         if (gateway := roster.get(name)) is None:
