@@ -7,6 +7,7 @@ from shamba_deploy.http_server import HttpServer, HttpSettings
 from shamba_deploy.service import Service
 from shamba_featurestore import Store, upkeep
 from shamba_featurestore.parts import Part, Repeating
+from shamba_scoring.scorer import Scorer
 from shamba_stream.day_keeper import DayKeeper
 from shamba_stream.http import intake_router
 from shamba_stream.intake import Intake
@@ -24,6 +25,7 @@ def whole_service(store: Store, mqtt: MqttSettings, http: HttpSettings) -> tuple
         "http": server,
         "intake": intake,
         "windows": windows_part(store),
+        "scoring": scoring_part(store),
         "upkeep": upkeep_part(store),
     }
     return service, server.url
@@ -31,6 +33,10 @@ def whole_service(store: Store, mqtt: MqttSettings, http: HttpSettings) -> tuple
 
 def windows_part(store: Store) -> Part:
     return Repeating("windows", DayKeeper(store).refresh, pause_s=_FOLLOW_S)
+
+
+def scoring_part(store: Store) -> Part:
+    return Repeating("scoring", Scorer(store).refresh, pause_s=_FOLLOW_S)
 
 
 def upkeep_part(store: Store) -> Part:

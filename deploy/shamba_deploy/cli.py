@@ -26,6 +26,9 @@ COMMANDS = {
     "compare": "Compare day models with each other and with payments alone",
     "models": "List, register, shadow, promote and roll back models",
     "score": "Bring every day and score up to date, without the service",
+    "compact": "Merge the tables' small files now",
+    "credit": "Applicant models, buckets, anomalies, fairness, exploration and backtests",
+    "drift": "Say which features and scores have moved",
 }
 
 _EXIT_INTERRUPTED = 130

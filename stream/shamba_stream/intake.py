@@ -7,6 +7,7 @@ from collections import deque
 
 from shamba_featurestore import Store
 from shamba_stream.acceptance import accept
+from shamba_stream.forms.compact import size_as_json
 from shamba_stream.messages import Message
 
 log = logging.getLogger(__name__)
@@ -19,8 +20,6 @@ _WORTH_A_COMMIT_BYTES = 1 << 20
 _RETRY_S = 1.0
 
 _MESSAGE_OVERHEAD_BYTES = 256
-# A compact batch grows about this much when it is decoded, beside JSON of the same size.
-_COMPACT_GROWTH = 16
 
 
 class Intake:
@@ -88,5 +87,5 @@ class Intake:
 
 
 def _weight(message: Message) -> int:
-    growth = _COMPACT_GROWTH if message.form == "compact" else 1
-    return len(message.payload) * growth + _MESSAGE_OVERHEAD_BYTES
+    size = size_as_json if message.form == "compact" else len
+    return size(message.payload) + _MESSAGE_OVERHEAD_BYTES

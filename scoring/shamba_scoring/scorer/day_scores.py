@@ -1,0 +1,123 @@
+"""A model's score of each closed day, kept up to date with the days."""
+
+import hashlib
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from shamba_featurestore import Store
+from shamba_featurestore.book.assignments import owners, read_assignments
+from shamba_featurestore.calendar import TIMESTAMP, from_micros, to_micros
+from shamba_featurestore.days import KEY, Days, as_days, days_table, read_days
+from shamba_featurestore.ordering import last_of_each
+from shamba_featurestore.selection import select
+from shamba_featurestore.tables import TableSpec
+from shamba_models.serving import DayModel
+from shamba_models.serving.usable import lock_reported
+
+# `revision` is the version of the days table that the row was scored from.
+DAY_SCORES = TableSpec(
+    "day_scores",
+    pa.schema(
+        {
+            "model": pa.string(),
+            "device": pa.string(),
+            "day": pa.date32(),
+            "revision": TIMESTAMP,
+            "usable": pa.bool_(),
+            "lock_reported": pa.bool_(),
+            "coverage": pa.float64(),
+            "logit": pa.float32(),
+            "contributions": pa.list_(pa.float32()),
+        }
+    ),
+    sort_by=("model", "day", "device"),
+    rows_per_group=8192,
+)
+
+_DEVICES_AT_ONCE = 256
+
+
+class DayScores:
+    """One model's rows of `DAY_SCORES`. A model that is new to the table starts from day one."""
+
+    def __init__(self, store: Store, model: DayModel) -> None:
+        self.model = model
+        self._store, self._days = store, days_table(store)
+        self._table = store.table(DAY_SCORES)
+        self._own = pc.field("model") == model.manifest.id
+        # All that a day's score depends on, beside the day.
+        recipe = (model.manifest.id, self._days.spec.name, store.settings.min_coverage)
+        self.recipe = hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]
+
+    def refresh(self) -> int:
+        """Score the days that have closed or been revised, and give their number."""
+        done, now = from_micros(self._table.mark(self.recipe) or 0), self._days.version()
+        if done >= now:
+            return 0
+        new = (pc.field("stored_at") > done) & select(version=now)
+        span_days = self.model.manifest.inputs.span_days
+        count, last = 0, DAY_SCORES.schema.empty_table()
+        for rows in self._single_days(new) if span_days == 1 else self._sequences(new, now):
+            self._table.append(last)
+            count, last = count + len(rows), rows
+        self._table.append(last, marks={self.recipe: to_micros(now)})
+        return count
+
+    def version(self) -> datetime:
+        return self._table.version()
+
+    def changed_since(self, version: datetime) -> Iterator[pa.Table]:
+        """Give the `device` and `day` of scores that were stored after a version."""
+        return self._table.scan(KEY, self._own & (pc.field("stored_at") > version))
+
+    def usable(self, devices: pa.ChunkedArray, first_day: date | None) -> pa.Table:
+        """Give the devices' days that count, as last revised."""
+        columns = [name for name in self._table.spec.stored_schema.names if name != "model"]
+        rows = self._table.read(columns, self._own & select(devices=devices, first_day=first_day))
+        rows = last_of_each(rows, by=KEY, order=["revision", "stored_at"])
+        return rows.filter(rows["usable"])
+
+    def _single_days(self, new: pc.Expression) -> Iterator[pa.Table]:
+        for rows in self._days.scan(where=new):
+            if len(rows):
+                yield self._score(as_days(rows, self._store.settings), rows["stored_at"])
+
+    def _sequences(self, new: pc.Expression, now: datetime) -> Iterator[pa.Table]:
+        """A day is read with those before it, so a revision also changes the days after it."""
+        reach = timedelta(days=self.model.manifest.inputs.span_days - 1)
+        changed = self._days.read(KEY, new).group_by("device")
+        spans = changed.aggregate([("day", "min"), ("day", "max")])
+        spans = spans.sort_by([("day_min", "ascending"), ("device", "ascending")])
+        assignments = read_assignments(self._store)
+        for batch in spans.combine_chunks().to_batches(_DEVICES_AT_ONCE):
+            first, last = pc.min(batch["day_min"]).as_py(), pc.max(batch["day_max"]).as_py()
+            days = read_days(
+                self._store,
+                devices=batch["device"],
+                first_day=first - reach,
+                last_day=last + reach,
+                version=now,
+            )
+            customers = owners(assignments, days.table["device"], days.table["day"])
+            revision = pa.repeat(pa.scalar(now, TIMESTAMP), len(days))
+            scored = self._score(days.with_column("customer", customers), revision)
+            yield scored.filter(pc.field("day") >= first)
+
+    def _score(self, days: Days, revision: pa.Array | pa.ChunkedArray) -> pa.Table:
+        logit, contributions = self.model.score_days(days)
+        offsets = np.arange(len(days) + 1, dtype=np.int32) * np.int32(contributions.shape[1])
+        return pa.table(
+            {name: days.table[name] for name in (*KEY, "coverage")}
+            | {
+                "model": pa.repeat(self.model.manifest.id, len(days)),
+                "revision": revision,
+                "usable": self.model.usable(days),
+                "lock_reported": lock_reported(days, self._store.settings),
+                "logit": logit,
+                "contributions": pa.ListArray.from_arrays(offsets, contributions.reshape(-1)),
+            }
+        )

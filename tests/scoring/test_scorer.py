@@ -1,0 +1,172 @@
+"""Scores follow days, assignments and models, and silence changes only their status."""
+
+from datetime import UTC, date, datetime, timedelta
+
+import pyarrow as pa
+import pytest
+
+from shamba_featurestore import Store
+from shamba_featurestore.imports import import_assignments
+from shamba_featurestore.readings import add_readings
+from shamba_featurestore.scores import latest_scores
+from shamba_models.registry import Registry
+from shamba_scoring.scorer import Scorer
+from shamba_stream.day_keeper import DayKeeper
+from tests.support.homes import steady
+from tests.support.models import simple_model
+
+TODAY = date(2026, 6, 1)
+
+
+def pump(store, device, days_ago, days, flow=5.0, per_day=24, **channels):
+    start = store.calendar.start_of(TODAY - timedelta(days=days_ago))
+    readings = [
+        steady(device, start + timedelta(days=n), per_day, 60, flow_lpm=flow, **channels)
+        for n in range(days)
+    ]
+    add_readings(store, pa.concat_tables(readings))
+
+
+def assign(store, *rows):
+    names = ("device", "customer", "start")
+    import_assignments(store, pa.table(dict(zip(names, zip(*rows, strict=True), strict=False))))
+
+
+def scores(store):
+    """Catch up from a cold start, as `shamba score` does."""
+    DayKeeper(store).refresh()
+    Scorer(store).refresh()
+    return {row["customer"]: row for row in store.arrow("from scores").to_pylist()}
+
+
+def test_there_is_no_score_until_a_model_is_live(store):
+    assign(store, ("p1", "a"))
+    pump(store, "p1", 10, 10)
+    assert (scores(store)["a"]["status"], scores(store)["a"]["probability"]) == ("no_model", None)
+
+    model = simple_model(store).manifest.id
+    score = scores(store)["a"]
+    assert (score["status"], score["model"], score["cause"]) == ("ok", model, "model")
+    assert score["probability"] == pytest.approx(0.05)
+    assert (score["days_used"], score["last_day"]) == (10, date(2026, 5, 31))
+
+
+def test_a_new_customer_has_not_enough_data(store):
+    simple_model(store)
+    assign(store, ("p1", "three-days"), ("p2", "no-days"))
+    pump(store, "p1", 3, 3)
+    found = scores(store)
+    assert [(s["status"], s["probability"], s["days_used"]) for s in found.values()] == [
+        ("not_enough_data", None, 0),
+        ("not_enough_data", None, 3),
+    ]
+
+
+@pytest.mark.parametrize(("silent_days", "status"), [(6, "ok"), (7, "stale"), (400, "stale")])
+def test_silence_changes_the_status_and_never_the_probability(store, clock, silent_days, status):
+    simple_model(store)
+    assign(store, ("p1", "a"))
+    pump(store, "p1", 10, 10, flow=1.0)
+    before = scores(store)["a"]
+
+    clock.advance(days=silent_days)
+    assign(store, ("p2", "b"))  # Makes the scorer work everyone out again.
+    after = scores(store)["a"]
+    assert (after["status"], after["probability"]) == (status, before["probability"])
+
+
+def test_a_day_three_weeks_late_revises_the_score_and_keeps_the_earlier_one(store, clock):
+    simple_model(store)
+    assign(store, ("p1", "a"))
+    pump(store, "p1", 20, 20)
+    before, served_at = scores(store)["a"], clock.now + timedelta(minutes=1)
+
+    clock.advance(hours=1)
+    pump(store, "p1", 21, 1, flow=0.0)
+    after = scores(store)["a"]
+    assert after["probability"] > before["probability"]
+    assert (after["cause"], after["days_used"]) == ("late_data", 21)
+    assert latest_scores(store, at=served_at)["probability"].to_pylist() == [before["probability"]]
+
+
+def test_open_thin_and_locked_days_do_not_count(store):
+    simple_model(store)
+    assign(store, ("p1", "a"))
+    pump(store, "p1", 12, 8)
+    pump(store, "p1", 4, 2, flow=0.0, per_day=11)
+    pump(store, "p1", 2, 2, flow=0.0, locked=1.0)
+    pump(store, "p1", 0, 1, flow=0.0, per_day=14)
+    score = scores(store)["a"]
+    assert (score["days_used"], score["probability"]) == (8, pytest.approx(0.05))
+
+
+def test_each_day_goes_to_whoever_had_the_pump_then(store):
+    simple_model(store)
+    assign(store, ("p1", "first", date(2026, 1, 1)), ("p2", "second", date(2026, 1, 1)))
+    pump(store, "p1", 20, 10, flow=0.0)
+    pump(store, "p1", 10, 10, flow=9.0)
+    pump(store, "p2", 15, 5, flow=9.0)
+    assert scores(store)["first"]["days_used"] == 20
+
+    assign(store, ("p1", "second", date(2026, 5, 22)))
+    first, second = scores(store).values()
+    assert (first["days_used"], second["days_used"]) == (10, 15)
+    assert first["probability"] > 0.05 > second["probability"]
+    assert first["cause"] == "assignment"
+
+
+def test_a_replay_adds_no_score(store):
+    simple_model(store)
+    assign(store, ("p1", "a"))
+    for _ in range(2):
+        pump(store, "p1", 10, 10)
+        scores(store)
+    assert len(store.arrow("from score_history")) == 1
+
+
+def test_a_running_scorer_follows_shadowing_promotion_and_roll_back(store):
+    first = simple_model(store).manifest.id
+    second = simple_model(store, name="other", weight=0.3, promote=False).manifest.id
+    assign(store, ("p1", "a"))
+    pump(store, "p1", 10, 10, flow=0.0)
+    DayKeeper(store).refresh()
+    scorer, registry = Scorer(store), Registry(store)
+
+    def served(view="scores"):
+        scorer.refresh()
+        return store.arrow(f"select model, probability from {view}").to_pylist()
+
+    registry.shadow(second)
+    original, shadowed = served(), served("shadow_scores")
+    assert [original[0]["model"], shadowed[0]["model"]] == [first, second]
+    assert original[0]["probability"] > 0.05 > shadowed[0]["probability"]
+    registry.promote(second)
+    assert served() == shadowed
+    registry.roll_back()
+    assert served() == original
+
+
+def test_scoring_as_days_come_equals_scoring_once_at_the_end(store, clock, tmp_path):
+    once = Store(tmp_path / "once", clock=clock)
+    for home in (store, once):
+        simple_model(home)
+        assign(home, ("p1", "a"), ("p2", "a"), ("p3", "b"))
+    keeper, scorer = DayKeeper(store), Scorer(store)
+    for step, days_ago in enumerate([90, 40, 12, 31, 5, 70]):
+        clock.now = datetime(2026, 6, 1, 12, step, tzinfo=UTC)
+        for home in (store, once):
+            pump(home, f"p{step % 3 + 1}", days_ago, 5, flow=float(step))
+            pump(home, "p3", days_ago + 2, 4, flow=7.0 - step)
+        keeper.refresh()
+        scorer.refresh()
+    for customer, expected in scores(once).items():
+        assert scores(store)[customer]["probability"] == pytest.approx(expected["probability"])
+        assert expected["probability"] is not None
+
+
+def test_the_score_command_says_what_to_do_next(shamba, store):
+    assign(store, ("p1", "a"))
+    pump(store, "p1", 10, 10)
+    assert "shamba train --promote" in shamba("score").out
+    simple_model(store)
+    assert shamba("score", "--json").json["changed"] == 1
