@@ -28,7 +28,9 @@ class Logistic:
     bias: Floats
 
     @classmethod
-    def fit(cls, columns: Floats, labels: NDArray[np.generic], weights: NDArray[np.floating]) -> Self:
+    def fit(
+        cls, columns: Floats, labels: NDArray[np.generic], weights: NDArray[np.floating]
+    ) -> Self:
         scaler = StandardScaler().fit(np.where(np.isnan(columns).all(axis=0), 0, columns))
         mean, scale = scaler.mean_.astype(np.float32), scaler.scale_.astype(np.float32)
         model = LogisticRegression(C=0.1, max_iter=1000)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from shamba_featurestore.errors import ShambaError
 from sklearn import metrics as reference
 
+from shamba_featurestore.errors import ShambaError
 from shamba_models.evaluation import metrics
 from shamba_models.evaluation.folds import customer_folds
 
@@ -34,6 +34,13 @@ def test_calibration_error_tells_honest_probabilities_from_halved_ones():
     labels = random.random(20_000) < truth
     assert metrics.measure(metrics.calibration_error, labels, truth) < 0.02
     assert metrics.measure(metrics.calibration_error, labels, truth / 2) > 0.2
+
+
+def test_the_calibration_interval_of_honest_probabilities_reaches_zero():
+    random = np.random.default_rng(0)
+    truth = random.random(300)
+    found = metrics.estimate(metrics.calibration_error, random.random(300) < truth, truth)
+    assert found.low == 0 < found.value < found.high < 0.2
 
 
 def test_the_auc_interval_covers_the_truth():

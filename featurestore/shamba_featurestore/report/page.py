@@ -49,13 +49,13 @@ class Report:
 
     def figures(self, figures: Mapping[str, object]) -> None:
         """Add a row of headline figures, by label."""
-        self._add("figures", figures={label: _show(value) for label, value in figures.items()})
+        self._add("figures", figures={label: show(value) for label, value in figures.items()})
 
     def table(self, rows: Iterable[Mapping[str, object]], caption: str = "") -> None:
         """Add a table whose columns are the rows' keys. No rows add nothing."""
         rows = list(rows)
         columns = list(dict.fromkeys(column for row in rows for column in row))
-        cells = [[_show(row.get(column)) for column in columns] for row in rows]
+        cells = [[show(row.get(column)) for column in columns] for row in rows]
         numeric = [not any(isinstance(row.get(column), str) for row in rows) for column in columns]
         if rows:
             self._add("table", caption=caption, columns=columns, cells=cells, numeric=numeric)
@@ -88,7 +88,8 @@ class Report:
         self._blocks.append({"kind": kind, **content})
 
 
-def _show(value: object) -> str:
+def show(value: object) -> str:
+    """Write a cell: counts with commas, other numbers to three places, a dash for none."""
     if value is None or (isinstance(value, Real) and math.isnan(value)):
         return "\N{EN DASH}"
     if isinstance(value, bool):

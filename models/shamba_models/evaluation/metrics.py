@@ -41,9 +41,7 @@ def brier(labels: Floats, scores: Floats, weights: Floats) -> Floats:
 
 def calibration_error(labels: Floats, scores: Floats, weights: Floats) -> Floats:
     """The mean gap between predicted and seen default rates, over bins of like scores."""
-    bins = calibration_bins(scores)
-    gaps = [weights[:, bins == b] @ (scores - labels)[bins == b] for b in np.unique(bins)]
-    return np.asarray(np.abs(gaps).sum(axis=0) / weights.sum(axis=1))
+    return np.asarray(np.abs(_calibration_gaps(labels, scores, weights)).sum(axis=0))
 
 
 METRICS: dict[str, Metric] = {
@@ -86,11 +84,13 @@ def estimate(
 ) -> Estimate:
     """Estimate one metric. Scores of shape (repeats, rows) give the mean over repeats."""
     y = np.asarray(labels, dtype=float)
-    return resample(
-        lambda weights: _mean_over_repeats(metric, y, scores, weights),
-        len(y) if customers is None else customers,
-        seed,
-    )
+    drawn = len(y) if customers is None else customers
+    if metric is not calibration_error:
+        return resample(lambda weights: _mean_over_repeats(metric, y, scores, weights), drawn, seed)
+    # Resampling only adds to absolute gaps, so its own range would lie above the value.
+    value = float(_mean_over_repeats(metric, y, scores, np.ones((1, len(y))))[0])
+    noise = resample(lambda w: _mean_over_repeats(_calibration_noise, y, scores, w), drawn, seed)
+    return Estimate(value, max(value - noise.high, 0), value + noise.high)
 
 
 def gain(
@@ -151,6 +151,19 @@ def _mean_over_repeats(
 ) -> Floats:
     repeats = np.atleast_2d(np.asarray(scores, dtype=float))
     return np.asarray(np.mean([metric(labels, repeat, weights) for repeat in repeats], axis=0))
+
+
+def _calibration_gaps(labels: Floats, scores: Floats, weights: Floats) -> Floats:
+    """(bins, resamples): predicted less seen defaults, as a share of all customers."""
+    bins = calibration_bins(scores)
+    gaps = [weights[:, bins == b] @ (scores - labels)[bins == b] for b in np.unique(bins)]
+    return np.asarray(np.array(gaps) / weights.sum(axis=1))
+
+
+def _calibration_noise(labels: Floats, scores: Floats, weights: Floats) -> Floats:
+    """The most that a resample could have moved the calibration error."""
+    seen = _calibration_gaps(labels, scores, np.ones((1, len(labels))))
+    return np.asarray(np.abs(_calibration_gaps(labels, scores, weights) - seen).sum(axis=0))
 
 
 def _weights_by_score(labels: Floats, scores: Floats, weights: Floats) -> tuple[Floats, Floats]:

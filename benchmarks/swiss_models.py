@@ -1,0 +1,121 @@
+"""Day models on the Swiss smart meters, where electric heating stands in for default.
+
+`auc` repeats all of training, model choice included, in five folds by household for each fold
+seed. `few` asks what helps when only 10 or 20 positive households are labelled.
+"""
+
+import argparse
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from benchmarks.public_data import folder
+from shamba_featurestore import Store
+from shamba_featurestore.imports import import_assignments, import_labels
+from shamba_featurestore.readings import add_readings
+from shamba_models.aggregation.fitting import PLAIN
+from shamba_models.day_models.choices import Model
+from shamba_models.evaluation import metrics
+from shamba_models.experiments.bench import Bench
+from shamba_models.experiments.repeats import repeated_auc, shuffled_auc
+from shamba_models.experiments.setup import open_bench
+from shamba_stream.day_keeper import DayKeeper
+
+SETTINGS = 'timezone = "UTC"\n[channels.kwh]\nkind = "amount"\nunit = "kWh"\n'
+
+# Each is compared with the one named last, on the same labelled households.
+CONTENDERS = {
+    "trees, day by day": ("boosted-trees", {}, None),
+    "convrnn, 14 days at once": ("convrnn:14", {}, None),
+    "convrnn, day by day": ("convrnn", {}, "convrnn, 14 days at once"),
+    "encoder from scratch": ("pretrained", {"fine_tune": True, "pretraining_steps": 1}, None),
+    "encoder pre-trained": ("pretrained", {"fine_tune": True}, "encoder from scratch"),
+}
+
+
+def swiss_home(home: Path, data: Path, *, labelled_only: bool = False) -> Store:
+    """Make a home of the meters' readings and labels, each meter a customer of its own."""
+    home.mkdir(parents=True, exist_ok=True)
+    (home / "shamba.toml").write_text(SETTINGS)
+    store = Store(home)
+    labels = pd.read_csv(data / "labels.csv", dtype={"customer": str})
+    wide = pd.read_csv(data / "days_15min_kwh.csv.gz", dtype={"VID": str})
+    if labelled_only:
+        wide = wide[wide.VID.isin(labels.customer)]
+    times = wide.date.to_numpy("datetime64[us]")[:, None] + np.timedelta64(15, "m") * np.arange(96)
+    readings = {
+        "device": pa.array(wide.VID.repeat(96), pa.string()),
+        "t": pa.array(times.ravel(), pa.timestamp("us", "UTC")),
+        "kwh": wide.iloc[:, 2:].to_numpy().ravel(),
+    }
+    add_readings(store, pa.table(readings | {"known_at": readings["t"]}))
+    DayKeeper(store).refresh()
+    import_assignments(
+        store, pd.DataFrame(dict.fromkeys(["device", "customer"], wide.VID.unique()))
+    )
+    import_labels(store, labels)
+    return store
+
+
+def with_few_positives(bench: Bench, model: Model, positives: int, seed: int) -> np.ndarray:
+    """Score every household when its fold's model has labels for only so many positives."""
+    crossing, cohort = replace(bench.crossing(), seed=seed), bench.cohort
+    (learner,) = bench.workshop.learners(model)
+    fold, random = crossing.fold_of_case(), np.random.default_rng(seed)
+    logits = np.empty(len(cohort.timeline.case))
+    for number in range(crossing.folds):
+        held_out = fold == number
+        taught = ~held_out & (cohort.labels == 0)
+        taught[random.permutation(np.flatnonzero(~held_out & ~taught))[:positives]] = True
+        rows = np.flatnonzero(held_out[cohort.timeline.case])
+        logits[rows] = learner.fit(crossing.lesson(taught, held_out)).logits(rows)
+    return PLAIN.evidence(cohort.timeline, logits)
+
+
+def few_positives_study(store: Store, seeds: range, *, quick: bool) -> None:
+    scores = {}
+    for title, (name, options, rival) in CONTENDERS.items():
+        model = Model.named(name)
+        bench = open_bench(store, [model], folds=5, quick=quick, options=options)
+        labels = bench.cohort.labels
+        for positives in (10, 20):
+            started = time.process_time()
+            ours = [with_few_positives(bench, model, positives, seed) for seed in seeds]
+            scores[title, positives] = ours
+            line = f"{title}, {positives} positives: {metrics.estimate(metrics.auc, labels, ours)}"
+            if rival:
+                line += (
+                    f"; gain {metrics.gain(metrics.auc, labels, ours, scores[rival, positives])}"
+                )
+            print(f"{line}; {time.process_time() - started:.0f} CPU s", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", nargs="?", choices=["auc", "few"], default="auc")
+    parser.add_argument(
+        "--models", nargs="+", default=["summary-logistic", "boosted-trees", "best"]
+    )
+    parser.add_argument("--seeds", type=int, help="fold seeds: 10 for auc and 2 for few")
+    parser.add_argument("--quick", action="store_true", help="one seed, and small networks")
+    chosen = parser.parse_args()
+    seeds = range(chosen.seeds or (1 if chosen.quick else 10 if chosen.study == "auc" else 2))
+    with tempfile.TemporaryDirectory() as home:
+        store = swiss_home(Path(home), folder("swiss-meters"), labelled_only=chosen.study == "auc")
+        if chosen.study == "few":
+            few_positives_study(store, seeds, quick=chosen.quick)
+            return
+        for model in chosen.models:
+            started = time.process_time()
+            auc = repeated_auc(store, model, seeds)
+            print(f"{model}: AUC {auc}; {time.process_time() - started:.0f} CPU s", flush=True)
+        print(f"shuffled labels: AUC {shuffled_auc(store, shuffles=2 * len(seeds)):.3f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Judging day models on a cohort: figures, leakage checks, reports and the record of runs."""
