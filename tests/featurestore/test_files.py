@@ -125,6 +125,7 @@ def test_spellings_of_one_moment_agree(spelling):
         ("money", "10.0051", "fraction of a cent"),
         ("money", "1e15", "too large"),
         ("id", "2.54712E+11", "rewritten as a number"),
+        ("id", "8,775,499", "rewritten as a number"),
         ("id", "pump\n1", "line break"),
     ],
 )

@@ -11,6 +11,12 @@ from shamba_featurestore.screening import MAX_ID_LENGTH
 NOT_GIVEN = ("", "-", "--", "na", "n/a", "#n/a", "nan", "nat", "null", "none")
 """How people and programs write a number or date that they do not have."""
 
+SHEET_ERROR = r"#(REF!|VALUE!|NUM!|NAME\?|DIV/0!)"
+_ID_AS_NUMBER = (
+    r"^(\d+[.,]0+|\d[.,]\d+[eE]\+\d+"
+    r"|[1-9]\d{0,2}(([,\x{a0}\x{202f}]\d{3})+|(\.\d{3}){1,2}))$"
+)
+
 
 @dataclass(frozen=True)
 class Parsed:
@@ -44,23 +50,28 @@ def as_value_text(cells: pa.Array, missing: tuple[str, ...]) -> pa.Array:
 
 
 def parse_text(cells: pa.Array, missing: tuple[str, ...]) -> Parsed:
-    """Read free text. An accent is the same whether or not it was saved as its own character."""
+    """Read free text. Spellings that look alike, such as the two kinds of space, become alike."""
     text = as_text(cells, missing)
-    return Parsed(text if _is_ascii(text) else pc.utf8_normalize(text, "NFC"))
+    if not _is_ascii(text):
+        text = pc.replace_substring(pc.utf8_normalize(text, "NFC"), "\N{NO-BREAK SPACE}", " ")
+    return Parsed(text)
 
 
 def parse_ids(cells: pa.Array, missing: tuple[str, ...]) -> Parsed:
     """Read identifiers, which stay text: "007" is not 7."""
     encoded = cells.dictionary_encode()
-    ids = parse_text(encoded.dictionary, missing).values
+    typed, ids = (
+        as_text(encoded.dictionary, missing),
+        parse_text(encoded.dictionary, missing).values,
+    )
     faults = {
         r"\p{Cc}": "holds a line break or another control character. Remove it.",
-        r"^(\d+\.0+|\d\.\d+[eE]\+\d+)$": "is an id that was rewritten as a number. "
+        _ID_AS_NUMBER: "is an id that was rewritten as a number. "
         "Format the column as text and export it again.",
-        r"^#(N/A|REF!|VALUE!|NAME\?|DIV/0!)$": "is a spreadsheet's error. Mend its formula.",
+        f"^({SHEET_ERROR}|#N/A)$": "is a spreadsheet's error. Mend its formula.",
         f"^.{{{MAX_ID_LENGTH}}}.": f"is longer than the {MAX_ID_LENGTH} characters of an id.",
     }
-    found = {reason: pc.match_substring_regex(ids, pattern) for pattern, reason in faults.items()}
+    found = {reason: pc.match_substring_regex(typed, pattern) for pattern, reason in faults.items()}
     return Parsed(
         ids.take(encoded.indices),
         [(as_mask(bad.take(encoded.indices)), why) for why, bad in found.items() if bad.true_count],

@@ -7,16 +7,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shamba_featurestore.errors import ShambaError
-from shamba_featurestore.files.cells import as_value_text, is_text
+from shamba_featurestore.files.cells import SHEET_ERROR, as_value_text, is_text
 from shamba_featurestore.files.columns import Column, FileOptions, Kind, plain_name
 from shamba_featurestore.files.reader import TableReader
-from shamba_featurestore.files.rows import no_rows_error
+from shamba_featurestore.files.rows import no_rows_error, quoted
 from shamba_featurestore.files.sources import Source
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_NUMBER = r"^[-+(]?(\d[\d.,' ]*|[.,]\d+)([eE][-+]?\d+)?[-)]?$"
+_NUMBER = rf"^([-+(]?(\d[\d.,' ]*|[.,]\d+|inf)([eE][-+]?\d+)?[-)]?|{SHEET_ERROR})$"
 _DATE = r"^(\d{1,4}[-/.]\d\d?[-/.](\d\d?|\d{4})|\d\d?[- ][A-Za-z]{3,9}[- ]\d\d(\d\d)?)($|[T ]\d)"
 _CODE = r"^(\+?0\d+|\d{16,})$"
 TYPED_SHARE = 0.98
@@ -31,6 +31,8 @@ def include_the_rest(reader: TableReader, text: Collection[str] = ()) -> dict[st
     for position in unused if blocks else ():
         cells = pa.concat_arrays([block.cells[position] for block in blocks])
         kinds[position] = _kind_of(cells, reader.options.missing)
+        if kinds[position] == "text" and (odd := _word_among_numbers(cells)):
+            reader.note(f"Read {quoted(unused[position])} as text: not all are numbers ({odd}).")
 
     as_text = {plain_name(name) for name in text}
     headers: dict[str, str] = {}
@@ -84,6 +86,12 @@ def _kind_of(cells: pa.Array, missing: tuple[str, ...]) -> Kind | None:
     if share(_DATE) >= TYPED_SHARE:
         return "time"
     return "number" if share(_NUMBER) >= TYPED_SHARE and not share(_CODE) else "text"
+
+
+def _word_among_numbers(cells: pa.Array) -> str | None:
+    filled = as_value_text(cells, ()).drop_null()
+    words = filled.filter(pc.invert(pc.match_substring_regex(filled, _NUMBER)))
+    return quoted(words[0]) if 0 < len(words) < len(filled) / 2 else None
 
 
 def _narrowed(values: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -74,9 +74,11 @@ class Rows:
 def bad_rows_error(name: str, problems: Sequence[Problem], next_step: str) -> ShambaError:
     """Name the first bad rows of a source, and count the rest."""
     lines = [f"{name}, {problem}" for problem in sorted(problems)[:PROBLEMS_SHOWN]]
-    if len(problems) > len(lines):
-        lines.append(f"... and {len(problems) - len(lines):,} more bad rows.")
-    return ShambaError("\n".join([*lines, next_step]))
+    if len(problems) == 1:
+        return ShambaError(f"{lines[0]} {next_step}")
+    shown = f" The first {len(lines)}:" if len(problems) > len(lines) else ""
+    heading = f"{name} has {len(problems):,} bad rows. {next_step}{shown}"
+    return ShambaError("\n".join([heading, *lines]))
 
 
 def no_rows_error(name: str) -> ShambaError:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shamba_featurestore.book.customers import CONTACTS, CUSTOMERS, SURVEY
+from shamba_featurestore.book.customers import CONTACTS, CUSTOMERS, SURVEY, read_customers
 from shamba_featurestore.errors import ShambaError
 from shamba_featurestore.files import Column, Rows, Source
 from shamba_featurestore.files.cells import as_text
@@ -72,6 +72,7 @@ def import_customers(
 
     with job.turn():
         rows = job.without_erased(rows, customer="customer")
+        rows = rows.with_columns(region=_usual_spellings(store, rows.table["region"]))
         changes, problems, touched = [], set(rows.problems), []
         for facts in (CONTACTS, SURVEY):
             theirs = {f: c for f, c in fields.items() if (f in personal) == (facts is CONTACTS)}
@@ -102,6 +103,16 @@ def import_customers(
         if named:
             rows.notes.append(f"{note}: {listed(named, 50)}.")
     return job.report(rows)
+
+
+def _usual_spellings(store: Store, regions: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Keep "EMBU" and "Embu" one region, spelt as the book has it or as the file first does."""
+    given, stored = (pc.unique(r).drop_null() for r in (regions, read_customers(store)["region"]))
+    usual: dict[str, str] = {}
+    for spelling in stored.to_pylist() + given.to_pylist():
+        usual.setdefault(plain_name(spelling), spelling)
+    spellings = pa.array([usual[plain_name(name)] for name in given.to_pylist()], pa.string())
+    return spellings.take(pc.index_in(regions, given))
 
 
 def _personal_fields(

@@ -5,9 +5,7 @@ from decimal import Decimal
 
 from shamba_featurestore.files import FileOptions, Problem
 
-MEND_OR_SKIP = (
-    "Nothing was imported. Mend these rows, or pass --skip-bad-rows to import the others."
-)
+MEND_OR_SKIP = "Nothing was imported; --skip-bad-rows imports the good rows."
 
 
 @dataclass(frozen=True)

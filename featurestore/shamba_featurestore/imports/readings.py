@@ -150,7 +150,7 @@ def _check(
         kept = [*kept, batch] if total <= ROWS_KEPT else []
         problems += [] if options.skip_bad_rows else batch.problems
         if len(problems) > PROBLEMS_KEPT:
-            raise bad_rows_error(reader.name, problems, f"Reading stopped there. {MEND_OR_SKIP}")
+            raise bad_rows_error(reader.name, problems, f"There may be more. {MEND_OR_SKIP}")
         progress("Checking", total, None)
     if problems:
         raise bad_rows_error(reader.name, problems, MEND_OR_SKIP)

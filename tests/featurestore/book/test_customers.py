@@ -56,6 +56,14 @@ def test_a_changed_answer_counts_from_now_and_an_old_file_does_not_undo_it(book)
     assert read_survey(book.store)["acres"][0].as_py() == 1.5
 
 
+def test_a_region_is_one_however_it_is_typed_and_a_word_among_numbers_is_noted(book):
+    book.add("customers", SURVEY)
+    report = book.add("customers", "customer,county,goats\na,EMBU,1\nb,embu.,2\nc,Meru,many")
+
+    assert set(read_customers(book.store)["region"].to_pylist()) == {"Kisumu", "Embu", "Meru"}
+    assert 'Read "goats" as text: not all are numbers ("many").' in report.notes
+
+
 def test_each_day_goes_to_whoever_had_the_device_then(book):
     book.add("assignments", "device,customer,start\npump-1,amina,2026-01-01\npump-2,amina,")
     book.add(
