@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from shamba_featurestore import rejects
 from shamba_featurestore.calendar import TIMESTAMP, from_micros
+from shamba_featurestore.erasure import gate
 from shamba_featurestore.rejects import REJECTS, Reject
 from shamba_featurestore.resolution import resolve
 from shamba_featurestore.screening import Flaw, screen
@@ -67,11 +68,16 @@ def add_readings(
     readings = _with_arrivals(readings, now, correct=correct)
     flaws = flaws or {}
     screened = screen(readings, store.settings, now, flaws)
-    added = Added(screened.keep, screened.reasons)
+    # An erased person's readings count as rejected, but are the one kind that is not kept.
+    erased = gate.erased_readings(store, readings, screened.keep)
+    unwanted = dict.fromkeys(np.flatnonzero(erased).tolist(), gate.REASON)
+    added = Added(screened.keep & ~erased, screened.reasons | unwanted)
     if dry_run:
         return added
 
-    set_aside = [*refused, *_as_rejects(readings, added, flaws, list(store.settings.channels))]
+    faulty = Added(added.kept, {row: why for row, why in added.reasons.items() if not erased[row]})
+    set_aside = _as_rejects(readings, faulty, flaws, list(store.settings.channels))
+    set_aside = [*gate.without_erased(store, refused), *set_aside]
     store.table(REJECTS).append(rejects.as_table(set_aside))
     good = screened.readings if added.kept.all() else screened.readings.filter(added.kept)
     if len(good):

@@ -1,6 +1,7 @@
 """A home, opened."""
 
 import os
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from datetime import date, datetime
 from functools import cached_property
@@ -24,6 +25,9 @@ from shamba_featurestore.tables.table import FOLDER as TABLES
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from shamba_featurestore.files import Source
+    from shamba_featurestore.snapshots import Snapshots
 
 DEFAULT_HOME = "shamba-data"
 
@@ -59,6 +63,27 @@ class Store:
 
         self.require_home()
         return run_query(self, query)
+
+    @property
+    def snapshots(self) -> "Snapshots":
+        """The saved snapshots: create, open, list and rebuild them."""
+        from shamba_featurestore.snapshots import Snapshots
+
+        return Snapshots(self)
+
+    def days_at(self, requests: "Source", features: Sequence[str] | None = None) -> "pd.DataFrame":
+        """Give, for each row of `device` and `as_of`, the last closed day as known then."""
+        from shamba_featurestore.snapshots import days_at
+
+        frame: pd.DataFrame = days_at(self, requests, features).to_pandas(date_as_object=False)
+        return frame
+
+    def features_at(self, requests: "Source") -> "pd.DataFrame":
+        """Give, for each row of `customer` and `as_of`, the customer's features as known then."""
+        from shamba_featurestore.snapshots import features_at
+
+        frame: pd.DataFrame = features_at(self, requests).to_pandas()
+        return frame
 
     def today(self) -> date:
         return self.calendar.day_of(self.now())

@@ -11,6 +11,7 @@ from shamba_featurestore import duck, rejects
 from shamba_featurestore.book.views import BOOK_VIEWS
 from shamba_featurestore.days import require_days
 from shamba_featurestore.errors import ShambaError
+from shamba_featurestore.features import backfill
 from shamba_featurestore.readings import readings_table
 from shamba_featurestore.resolution import resolved_sql
 from shamba_featurestore.scores import SCORES, SHADOW_SCORES, latest_scores, with_status
@@ -74,6 +75,11 @@ VIEWS = {
         "What was set aside, and why",
         lambda store: store.table(rejects.REJECTS).dataset(),
         lambda _, source: rejects.distinct_sql(source),
+    ),
+    "user_features": View(
+        "Your own day features, as last backfilled",
+        lambda store: store.table(backfill.VALUES).dataset(),
+        backfill.wide_sql,
     ),
     **{name: View(*view) for name, view in BOOK_VIEWS.items()},
 }

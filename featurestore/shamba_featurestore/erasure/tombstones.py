@@ -61,7 +61,7 @@ class Tombstones:
         return np.asarray(pc.is_in(self._digests(kind, ids), self._rows["digest"].combine_chunks()))
 
     def device_days(self, devices: Ids, days: Ids) -> tuple[Mask, Mask]:
-        """Mark the days that were an erased person's, and those that still are unless reassigned."""
+        """Mark the days that were an erased person's, and those that are unless reassigned."""
         theirs, unless_reassigned = np.zeros((2, len(devices)), bool)
         rows = np.flatnonzero(self.has("device", devices))
         if len(rows):
