@@ -2,15 +2,17 @@
 
 import json
 import random
+import sqlite3
 import sys
 import threading
-import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from shamba_edge_agent.agent import Agent
 from shamba_edge_agent.clock import Moment, system_clock
 from shamba_edge_agent.config import load_config
+from shamba_edge_agent.outbox.database import read_ledger
+from shamba_edge_agent.outbox.ledger import Ledger
 from shamba_edge_agent.wire.reading import Reading
 
 AGENT_COMMAND = Path(sys.executable).with_name("shamba-agent")
@@ -69,13 +71,12 @@ def pump_readings(count, device="pump-1", seed=0):
     ]
 
 
-def eventually(condition, timeout_s=120):
-    """Wait for something true, and return it."""
-    deadline = time.monotonic() + timeout_s
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return outcome
+def ledger_of(outbox):
+    """Read the totals of an outbox that may be in use, or not be there yet."""
+    if not outbox.exists():
+        return Ledger()
+    with closing(sqlite3.connect(outbox, timeout=120)) as connection:
+        return read_ledger(connection)
 
 
 class Running:

@@ -24,7 +24,7 @@ class Line:
         self.registers = {address: list(words) for address, words in registers.items()}
         self.silent = set()
         self.settings = {}
-        self._asked = None
+        self.asked = []
 
     def devices(self):
         return [
@@ -37,11 +37,11 @@ class Line:
         ]
 
     def on_packet(self, sending, data):
-        return b"" if sending and self._asked in self.silent else data
+        return b"" if sending and self.asked[-1] in self.silent else data
 
     def _refresher(self, address):
         async def refresh(_function, _start, _address, _count, current, _written):
-            self._asked = address
+            self.asked.append(address)
             current[: len(self.registers[address])] = self.registers[address]
 
         return refresh

@@ -4,7 +4,8 @@ import pytest
 from shamba_edge_agent.errors import AgentError
 from shamba_edge_agent.sources.source import Sample
 from shamba_edge_agent.wire.reading import Reading
-from tests.edge_agent.gateway import MARCH_S, eventually, read_all, source_of
+from tests.edge_agent.gateway import MARCH_S, read_all, source_of
+from tests.support.service import eventually
 
 
 def printing(folder, output, **settings):

@@ -1,4 +1,6 @@
 import struct
+import threading
+from itertools import islice
 
 import pytest
 from hypothesis import given, settings
@@ -37,6 +39,24 @@ def test_a_missing_register_or_a_sentinel_costs_only_its_own_channel(tmp_path):
         (sample,), (problem,), _ = read_all(source)
     assert sample.values == {"power_w": 100_000, "panel_v": 36.7}
     assert "locked (holding 5): the device gave Modbus exception 2" in problem
+
+
+def test_a_silent_probe_is_asked_last_and_once_and_moves_no_other_devices_time(tmp_path):
+    devices = [
+        {"id": "probe-1", "address": 1, "profile": PROBE_PROFILE},
+        {"id": "pump-1", "address": 2, "profile": PUMP_PROFILE},
+    ]
+    with serving("tcp", {1: PROBE, 2: PUMP}) as line:
+        line.silent.add(1)
+        pace = {"every_s": 0.01, "timeout_s": 2, "retries": 0}
+        source = source_of(tmp_path, **line.settings, **pace, devices=devices)
+        chunks = source.read(None, follow=True, stop=threading.Event())
+        rounds = list(islice((chunk for chunk in chunks if chunk.problems), 2))
+        chunks.close()
+    assert line.asked == [1, 2, 2, 2, 2, 2, 2, 2, 2, 1]
+    for (sample,) in (chunk.samples for chunk in rounds):
+        assert (sample.device, sample.values) == ("pump-1", PUMP_VALUES)
+        assert sample.age_s >= 2
 
 
 def test_a_coil_reads_as_on_or_off(tmp_path):
