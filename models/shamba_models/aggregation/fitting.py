@@ -7,8 +7,6 @@ import itertools
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.optimize import minimize
 
 from shamba_models.aggregation.rolling import NO_DAY, Aggregation, Timeline
 from shamba_models.aggregation.stage import Facts, Stage, Term, design, sigmoid
@@ -26,6 +24,7 @@ _CLEARLY_BETTER = 1.5  # in log-likelihood
 _SLOPE_SPREAD = 2.0  # log-odds for one standard deviation of evidence
 _INTERCEPT_SPREAD = 10.0
 _SHORT_HISTORY_DAYS = 7
+_MOST_STEPS, _CONVERGED = 100, 1e-9
 
 
 @dataclass(frozen=True)
@@ -129,20 +128,27 @@ def _fit(rows: Floats, labels: Floats, term_spreads: Floats, weights: Floats) ->
     x = rows * scales
     precisions = np.r_[_INTERCEPT_SPREAD, _SLOPE_SPREAD, term_spreads] ** -2.0
 
-    def loss(beta: Floats) -> tuple[float, Floats]:
+    def loss(beta: Floats) -> float:
+        if beta[1] <= 0:
+            return np.inf
         logits = x @ beta
         misfit = weights @ (np.logaddexp(0, logits) - labels * logits)
-        gradient = x.T @ (weights * (sigmoid(logits) - labels)) + precisions * beta
-        gradient[1] -= 1 / beta[1]
-        return float(misfit + precisions @ beta**2 / 2 - np.log(beta[1])), gradient
+        return float(misfit + precisions @ beta**2 / 2 - np.log(beta[1]))
 
-    start = np.r_[0.0, 0.5, np.zeros(len(term_spreads))]
-    bounds = [(None, None), (1e-6, None)] + [(None, None)] * len(term_spreads)
-    found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds)
-    beta: NDArray[np.float64] = found.x
-    p = sigmoid(x @ beta)
-    curvature = (x.T * (weights * p * (1 - p))) @ x + np.diag(precisions)
-    curvature[1, 1] += beta[1] ** -2
-    log_evidence = -found.fun + (np.log(precisions).sum() - np.linalg.slogdet(curvature)[1]) / 2
+    # Newton's method: the approximation needs the curvature anyway, and a run makes hundreds of fits.
+    beta = np.r_[0.0, 0.5, np.zeros(len(term_spreads))]
+    for _ in range(_MOST_STEPS):
+        p = sigmoid(x @ beta)
+        gradient = x.T @ (weights * (p - labels)) + precisions * beta
+        gradient[1] -= 1 / beta[1]
+        curvature = (x.T * (weights * p * (1 - p))) @ x + np.diag(precisions)
+        curvature[1, 1] += beta[1] ** -2
+        step, least = np.linalg.solve(curvature, gradient), loss(beta)
+        if gradient @ step < _CONVERGED:
+            break
+        while loss(beta - step) > least:
+            step /= 2
+        beta = beta - step
+    log_evidence = -least + (np.log(precisions).sum() - np.linalg.slogdet(curvature)[1]) / 2
     covariance = np.linalg.inv(curvature) * np.outer(scales, scales)
     return _Posterior(beta * scales, covariance, float(log_evidence))

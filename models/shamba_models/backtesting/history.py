@@ -101,7 +101,7 @@ def _require(
     if len(wrong):
         value = frame[column].iloc[wrong[0]]
         raise ShambaError(
-            f"Backtest, applicant {wrong[0] + 1}: {column} is "
+            f"Applicant {wrong[0] + 1}: {column} is "
             f"{'empty' if pd.isna(value) else value}, but must be {rule}."
         )
 

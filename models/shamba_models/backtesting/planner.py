@@ -50,6 +50,8 @@ def plan_exploration(
     if not all(0 < budget <= MAX_PROBABILITY for budget in budgets):
         raise ShambaError(f"Planner: give loss budgets above 0 and at most {MAX_PROBABILITY}.")
     asked = np.ones(len(risks)) if amounts is None else np.asarray(amounts, dtype=np.float64)
+    if not (asked >= 0).all():
+        raise ShambaError("Planner: an amount is empty or below zero. Give one for each applicant.")
     risks, asked, approved = risks[declined], asked[declined], int((~declined).sum())
     rate = risks.mean()
 

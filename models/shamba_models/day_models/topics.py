@@ -12,12 +12,13 @@ _SUBJECTS = {"flow": "pumping", "power": "pumping", "soil": "soil moisture"}
 _NAMES = {"panel_v": "panel voltage", "soil_temp_c": "soil temperature"}
 
 _AMOUNT, _TIMING, _PATTERN = "The amount of {}", "The time of day of {}", "The on-off pattern of {}"
+_WETTING = "The time of day at which the soil gets wet"
 _TIMING_ENDINGS = ("_hour", "_share")
 _PATTERN_ENDINGS = ("_std", "starts", "_switches", "longest_run_minutes", "dry_run_minutes")
 
 
 class Topics:
-    """What a customer does gets three topics. What is merely measured gets one."""
+    """What a customer does gets three topics. What is merely measured gets one, soil two."""
 
     def __init__(self, settings: Settings) -> None:
         self._channels = {n: c for n, c in settings.channels.items() if c.model_input}
@@ -55,18 +56,21 @@ class Topics:
 
     def of_quantile(self, column: Column) -> int:
         """Give a quantile's place in `all`."""
+        name = list(self._channels)[column.channel]
+        if self._channels[name].role == "soil" and column.view == "change":
+            return self._texts.index(_WETTING)
         if column.view != "level":
             aspect = _PATTERN
         else:
             aspect = _AMOUNT if column.stop - column.start == self._slots else _TIMING
-        return self._place(list(self._channels)[column.channel], aspect)
+        return self._place(name, aspect)
 
     @cached_property
     def _texts(self) -> list[str]:
         aspects = (_AMOUNT, _TIMING, _PATTERN)
-        return list(
-            dict.fromkeys(self._text(n, aspect) for n in self._channels for aspect in aspects)
-        )
+        texts = [self._text(name, aspect) for name in self._channels for aspect in aspects]
+        texts += [_WETTING for channel in self._channels.values() if channel.role == "soil"]
+        return list(dict.fromkeys(texts))
 
     def _place(self, channel: str, aspect: str) -> int:
         return self._texts.index(self._text(channel, aspect))

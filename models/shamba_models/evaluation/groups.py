@@ -24,11 +24,11 @@ class Group:
 def good_payer_threshold(labels: Floats, scores: Floats, precision: float) -> float:
     """Give the highest score up to which customers repay at the target rate, or minus infinity.
 
-    Half a default is added to every count, so that a handful of good payers proves nothing.
+    One default is added to every count, so that a handful of good payers proves nothing.
     """
     levels, level = np.unique(scores, return_inverse=True)
     members, defaults = np.bincount(level).cumsum(), np.bincount(level, labels).cumsum()
-    safe = (defaults + 0.5) / (members + 1) <= 1 - precision
+    safe = (defaults + 1) / (members + 2) <= 1 - precision
     return float(levels[safe].max(initial=-np.inf))
 
 

@@ -18,7 +18,7 @@ from shamba_models.tabular.smooth import fit_smooth
 # Weights start here, and move as far as the evidence outweighs the pull: on a small table, fitted
 # weights did worse than fixed ones.
 _USUAL_WEIGHTS = {"smooth": 0.4, "boosted": 0.3, "forest": 0.3, "extra_trees": 0.0}
-_PULL = 25.0
+_PULL = 40.0
 _NEGLIGIBLE = 0.03
 
 

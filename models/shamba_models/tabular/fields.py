@@ -70,7 +70,7 @@ def as_frame(table: pd.DataFrame | ArrayLike) -> pd.DataFrame:
 
 def learn_fields(frame: pd.DataFrame) -> list[Field]:
     """Work out each column's kind, and leave out those with nothing to learn from, such as ids."""
-    fields = [_learn(str(name), column) for name, column in frame.items()]
+    fields = [learn_field(str(name), column) for name, column in frame.items()]
     return [field for field in fields if len(np.unique(code_column(field, frame[field.name]))) > 1]
 
 
@@ -105,7 +105,8 @@ def unreadable(field: Field, column: pd.Series) -> list[str]:
     return [word for word in words if word not in NOT_GIVEN and word not in field.blanks]
 
 
-def _learn(name: str, column: pd.Series) -> Field:
+def learn_field(name: str, column: pd.Series) -> Field:
+    """Work out what a column holds. Text that is nearly all numbers, or dates, is read as such."""
     if _is_numeric(column):
         return Field(name=name, kind="number")
     if pd.api.types.is_datetime64_any_dtype(column):

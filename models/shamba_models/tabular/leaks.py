@@ -43,8 +43,8 @@ def find_leaks(inputs: pd.DataFrame, labels: Floats, seed: int = 0) -> list[Leak
             leaks[column] = Leak(field.name, strength, reason)
 
     for leak in list(leaks):
-        while parts := _parts_of(leak, coded, fields, without=set(leaks)):
-            column = max(parts, key=strengths.__getitem__)
+        parts = _parts_of(leak, coded, fields, without=set(leaks))
+        for column in parts:
             others = " and ".join(fields[part].name for part in parts if part != column)
             reason = f"restates {fields[leak].name}" + (f", with {others}" if others else "")
             leaks[column] = Leak(fields[column].name, strengths[column], reason)

@@ -40,6 +40,7 @@ class LoanTable:
     """Why each column that is not an input is not."""
     leaks: list[Leak]
     simulated: bool
+    snapshot_hash: str | None = None
 
     @classmethod
     def of(cls, table: pd.DataFrame, roles: Roles | None = None) -> Self:
@@ -57,7 +58,7 @@ class LoanTable:
         kinds = {field.name: field.kind for field in learn_fields(frame)}
 
         reasons = {
-            **{name: "the same in every row, or never" for name in frame if name not in kinds},
+            **{name: "nothing to learn from" for name in frame if name not in kinds},
             **{name: "an id" for name in frame if is_identifier(name, frame[name])},
             **{name: "a date" for name in kinds if kinds[name] == "date"},
             **dict.fromkeys(protected, "protected"),
@@ -66,7 +67,8 @@ class LoanTable:
         left_out |= {name: "not asked for" for name in frame if chosen and name not in chosen}
         left_out |= dict.fromkeys(unwanted, "left out as asked")
         special = {outcome: "the outcome", customer: "the customer", propensity: "the propensity"}
-        left_out |= {name: why for name, why in special.items() if name}
+        special["simulated"] = "the mark of simulated data"
+        left_out |= {name: why for name, why in special.items() if name and name in frame}
 
         suspects = [name for name in frame if left_out.get(name, "a date") == "a date"]
         known = ~np.isnan(labels)
@@ -83,13 +85,13 @@ class LoanTable:
         return cls(
             inputs=frame.drop(columns=list(left_out)),
             labels=labels,
-            customers=_customers(frame, customer),
+            customers=customers_of(frame, customer),
             days=_days(frame[date]) if date else None,
-            propensity=_numbers(frame[propensity]) if propensity else None,
+            propensity=numbers_of(frame[propensity]) if propensity else None,
             protected=frame[[name for name in protected if name in kinds]],
             left_out=left_out,
             leaks=leaks,
-            simulated=bool("simulated" in frame and (_numbers(frame["simulated"]) == 1).any()),
+            simulated=is_simulated(frame),
         )
 
     @property
@@ -98,6 +100,12 @@ class LoanTable:
         if self.propensity is None:
             return np.ones(len(self.labels))
         return training_weights(self.propensity)
+
+    def left_out_by_reason(self) -> dict[str, list[str]]:
+        by_reason: dict[str, list[str]] = {}
+        for column, reason in self.left_out.items():
+            by_reason.setdefault(reason, []).append(column)
+        return by_reason
 
     def take(self, rows: NDArray[np.intp] | NDArray[np.bool_]) -> Self:
         return replace(
@@ -121,16 +129,20 @@ class LoanTable:
         return self.take(known)
 
 
+def is_simulated(frame: pd.DataFrame) -> bool:
+    return bool("simulated" in frame and (numbers_of(frame["simulated"]) == 1).any())
+
+
 def _column(frame: pd.DataFrame, given: str | None, usual: Sequence[str]) -> str | None:
     return find_column(frame, given) if given else usual_column(frame, usual)
 
 
-def _customers(frame: pd.DataFrame, column: str | None) -> NDArray[np.str_]:
+def customers_of(frame: pd.DataFrame, column: str | None) -> NDArray[np.str_]:
     rows = "row " + pd.Series(np.arange(1, len(frame) + 1)).astype("string")
     return np.asarray(frame[column].astype("string").fillna(rows) if column else rows, dtype=str)
 
 
-def _numbers(column: pd.Series) -> Floats:
+def numbers_of(column: pd.Series) -> Floats:
     return code_column(Field(name="", kind="number"), column).astype(np.float64)
 
 

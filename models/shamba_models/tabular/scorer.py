@@ -10,7 +10,7 @@ import pandas as pd
 from shamba_featurestore.errors import ShambaError
 from shamba_models.bundle import Bundle
 from shamba_models.graphs.runtime import Session
-from shamba_models.tabular.fields import Coded, Field, Floats, code_column, unreadable
+from shamba_models.tabular.fields import Coded, Field, Floats, code, code_column, unreadable
 from shamba_models.tabular.manifest import ApplicantManifest
 
 Answer = str | float | bool | None
@@ -63,27 +63,49 @@ class ApplicationScorer:
             )
         coded = np.array([_code(field, answers.get(field.name)) for field in self.fields], "f4")
         probability = float(self.probabilities(coded[None])[0])
-        effects = self._effects(coded, probability)
-        strongest = np.argsort(-np.abs(effects), kind="stable")[:_MOST_REASONS]
         return ApplicationScore(
             probability=probability,
             approve=probability < self.manifest.cut_off,
             cut_off=self.manifest.cut_off,
             model=self.manifest.id,
             simulated=self.manifest.simulated,
-            reasons=[
-                _reason(self.fields[i], coded[i], self._typical[i], float(effects[i]))
-                for i in strongest
-                if abs(effects[i]) >= _SLIGHT
-            ],
+            reasons=self._reasons(coded, probability),
             missing=[name for name, value in zip(names, coded, strict=True) if np.isnan(value)],
             ignored=[name for name in answers if name not in names],
         )
+
+    def score_table(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Give `probability`, `approve` and the three strongest `reasons` for each row."""
+        coded = self.code(frame)
+        probabilities = self.probabilities(coded)
+        reasons = [
+            ". ".join(reason.text for reason in self._reasons(row, probability)[:3])
+            for row, probability in zip(coded, probabilities, strict=True)
+        ]
+        approve = probabilities < self.manifest.cut_off
+        columns = {"probability": probabilities, "approve": approve, "reasons": reasons}
+        return pd.DataFrame(columns, index=frame.index)
+
+    def code(self, frame: pd.DataFrame) -> Coded:
+        """Code many rows, and refuse a cell that would silently count as missing."""
+        coded = code(frame, self.fields)
+        for field in self.fields:
+            _require_readable(field, frame[field.name])
+        return coded
 
     def probabilities(self, coded: Coded) -> Floats:
         """Give each coded row's probability of default."""
         answers = self._session.run({"fields": coded}, batch_size=512)
         return answers["probabilities"][:, 1].astype(np.float64)
+
+    def _reasons(self, coded: Coded, probability: float) -> list[Reason]:
+        effects = self._effects(coded, probability)
+        strongest = np.argsort(-np.abs(effects), kind="stable")[:_MOST_REASONS]
+        return [
+            _reason(self.fields[i], coded[i], self._typical[i], float(effects[i]))
+            for i in strongest
+            if abs(effects[i]) >= _SLIGHT
+        ]
 
     def _effects(self, coded: Coded, probability: float) -> Floats:
         """Ask the model itself what it would say if each answer, in turn, were a typical one."""
@@ -106,7 +128,7 @@ def _code(field: Field, answer: Answer) -> float:
         return math.nan
     if isinstance(answer, float) and math.isinf(answer):
         raise ShambaError(f"Application, {field.name}: {answer} is not an answer. Leave it out.")
-    if len(text := str(answer)) > _LONGEST_ANSWER:
+    if len(str(answer)) > _LONGEST_ANSWER:
         raise ShambaError(
             f"Application, {field.name}: an answer has at most {_LONGEST_ANSWER:,} characters."
         )
@@ -114,12 +136,17 @@ def _code(field: Field, answer: Answer) -> float:
         answer = "yes" if answer else "no"
     column = pd.Series([answer])
     value = float(code_column(field, column)[0])
-    if math.isnan(value) and unreadable(field, column):
-        raise ShambaError(
-            f"Application, {field.name}: {text!r} is not a {field.kind}. "
-            f"Write it like {_EXAMPLES[field.kind]}, or leave it out if it is not known."
-        )
+    if math.isnan(value):
+        _require_readable(field, column)
     return value
+
+
+def _require_readable(field: Field, column: pd.Series) -> None:
+    if words := unreadable(field, column):
+        raise ShambaError(
+            f"Application, {field.name}: {words[0]!r} is not a {field.kind}. "
+            f"Write it like {_EXAMPLES[field.kind]}, or leave it empty if it is not known."
+        )
 
 
 def _reason(field: Field, value: float, typical: Coded, effect: float) -> Reason:

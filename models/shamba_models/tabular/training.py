@@ -7,10 +7,11 @@ import numpy as np
 
 from shamba_featurestore.errors import ShambaError
 from shamba_featurestore.store import Store
-from shamba_models.bundle import Bundle, Check, Reference
+from shamba_models.bundle import Bundle, Check, Manifest, Reference
 from shamba_models.catalogue import MODELS
 from shamba_models.evaluation.estimates import Estimate
 from shamba_models.evaluation.metrics import few_defaults_warning
+from shamba_models.experiments import runs
 from shamba_models.registry import Registry
 from shamba_models.tabular.base import TableClassifier
 from shamba_models.tabular.checks import check_beats_chance, check_chance_labels
@@ -87,7 +88,7 @@ def train_applicants(
     )
 
 
-def register(store: Store, run: Run, *, snapshot_hash: str | None = None) -> Bundle:
+def register(store: Store, run: Run) -> Bundle:
     """Export the run's model, and add it to the registry if the graph gives the same answers."""
     model, table, trial = run.model, run.table, run.trials[run.name]
     coded = model.code(table.inputs)
@@ -96,7 +97,7 @@ def register(store: Store, run: Run, *, snapshot_hash: str | None = None) -> Bun
         description=MODELS[run.name].description,
         created_at=store.now(),
         simulated=table.simulated,
-        snapshot_hash=snapshot_hash,
+        snapshot_hash=table.snapshot_hash,
         seed=run.seed,
         options={"default_cost": run.costs.default, "decline_cost": run.costs.declined_good},
         data={"loans": len(table.labels), "defaults": int(table.labels.sum())},
@@ -111,9 +112,28 @@ def register(store: Store, run: Run, *, snapshot_hash: str | None = None) -> Bun
     reference = Reference(
         {"fields": coded}, lambda inputs: model.predict_coded(inputs["fields"].astype(np.float32))
     )
-    return Registry(store).register(
-        Bundle(manifest, model.to_onnx().SerializeToString()), reference
+    graph = model.to_onnx().SerializeToString()
+    bundle = Registry(store).register(Bundle(manifest, graph), reference)
+    _record(store, run, bundle.manifest)
+    return bundle
+
+
+def _record(store: Store, run: Run, manifest: Manifest) -> None:
+    own = runs.Result(
+        name=run.name, registered_as=manifest.id, metrics=manifest.metrics, checks=run.checks
     )
+    others = [
+        runs.Result(name=n, metrics=t.metrics) for n, t in run.trials.items() if n != run.name
+    ]
+    shared = manifest.model_dump(include={"seed", "snapshot_hash", "simulated", "data", "warnings"})
+    record = runs.Run(
+        command="credit train",
+        at=manifest.created_at,
+        settings=manifest.options,
+        results=[own, *others],
+        **shared,
+    )
+    runs.record_run(store, record)
 
 
 def _try(name: str, table: LoanTable, costs: Costs, seed: int, *, importance: bool) -> Trial:

@@ -1,0 +1,1 @@
+"""Risk buckets: customers who are alike, found by k-means and described in words."""

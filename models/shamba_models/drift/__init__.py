@@ -1,0 +1,1 @@
+"""Whether the population has moved since a reference period, missingness included."""

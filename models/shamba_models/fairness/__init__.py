@@ -1,0 +1,1 @@
+"""How decisions and their errors fall on different groups of applicants."""
