@@ -15,7 +15,7 @@ from hypothesis import HealthCheck, settings
 from shamba_deploy.cli import main
 from tests.support.homes import TestClock, make_store
 
-pytest_plugins = []
+pytest_plugins = ["tests.support.servers"]
 
 settings.register_profile(
     "seeded",

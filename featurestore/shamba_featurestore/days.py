@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shamba_featurestore.calendar import (
+    EPOCH,
     TIMESTAMP,
     day_from_number,
     day_number,
@@ -55,16 +56,17 @@ def days_table(store: Store) -> Table:
     return store.table(_specs[store])
 
 
-def superseded_tables(store: Store) -> list[Table]:
-    """Give the days that were made under other settings."""
-    current = days_table(store).spec.name
-    return [t for t in store.tables() if t.spec.name.startswith(PREFIX) and t.spec.name != current]
+def drop_superseded(store: Store) -> None:
+    """Empty the days made under other settings. Whoever still has those settings starts anew."""
+    with store.lock("days"):
+        for table in _superseded(store):
+            table.clear(_marks(Position(EPOCH, EPOCH.date())))
 
 
 def require_days(store: Store) -> Table:
     """Give the days to a reader, who must not take days awaiting a rebuild for no days at all."""
     table = days_table(store)
-    if not table.files() and superseded_tables(store):
+    if not table.files() and _superseded(store):
         raise ShambaError(
             "The channels or slots in shamba.toml have changed since this home's days were made. "
             "Run `shamba score` or `shamba up` to rebuild them."
@@ -86,8 +88,7 @@ def add_days(store: Store, days: Days, at: Position, *, completes: bool) -> None
     tensors = pa.FixedSizeBinaryArray.from_buffers(pa.binary(width), len(days), [None, data])
     versions = pa.repeat(pa.scalar(at.version, TIMESTAMP), len(days))
     rows = days.table.append_column("readings_version", versions).append_column("tensor", tensors)
-    marks = {"readings": to_micros(at.version), "closed_through": day_number(at.closed_through)}
-    days_table(store).append(rows, marks=marks if completes else None)
+    days_table(store).append(rows, marks=_marks(at) if completes else None)
 
 
 def read_days(
@@ -161,6 +162,15 @@ def open_day(store: Store, device: str) -> Days:
 def look_back(settings: Settings) -> timedelta:
     """Say how much earlier than a day its readings reach: a counter's first step is overnight."""
     return timedelta(days=any(channel.kind == "counter" for channel in settings.channels.values()))
+
+
+def _marks(at: Position) -> dict[str, int]:
+    return {"readings": to_micros(at.version), "closed_through": day_number(at.closed_through)}
+
+
+def _superseded(store: Store) -> list[Table]:
+    others = (t for t in store.tables() if t.spec.name != days_table(store).spec.name)
+    return [table for table in others if table.spec.name.startswith(PREFIX) and table.files()]
 
 
 def _fingerprint(settings: Settings, schema: pa.Schema) -> str:

@@ -5,10 +5,11 @@ from dataclasses import replace
 from datetime import date, datetime, timedelta
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shamba_featurestore.ordering import last_of_each
+from shamba_featurestore.ordering import integers, last_of_each
 from shamba_featurestore.selection import one_of, select
 from shamba_featurestore.settings import Settings
 from shamba_featurestore.store import Store
@@ -85,9 +86,15 @@ def status_of(
 
 def with_status(scores: pa.Table, today: date, settings: Settings) -> pa.Table:
     """Add each row's status."""
+    # Rows differ in few ways that matter, so the rule is asked once for each.
     rows = scores.select(["model", "probability", "last_day"])
-    statuses = [status_of(**row, today=today, settings=settings) for row in rows.to_pylist()]
-    return scores.append_column("status", pa.array(statuses, pa.string()))
+    ways = integers(rows["last_day"]) * 4
+    ways += np.asarray(rows["model"].is_null()) * 2 + np.asarray(rows["probability"].is_null())
+    _, examples, way = np.unique(ways, return_index=True, return_inverse=True)
+    found = [
+        status_of(**r, today=today, settings=settings) for r in rows.take(examples).to_pylist()
+    ]
+    return scores.append_column("status", pa.array(found, pa.string()).take(way))
 
 
 def freshest_needed(today: date, settings: Settings) -> date:

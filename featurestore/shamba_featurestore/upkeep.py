@@ -7,7 +7,7 @@ from functools import partial
 
 from shamba_featurestore import readings
 from shamba_featurestore.calendar import EPOCH
-from shamba_featurestore.days import position, superseded_tables
+from shamba_featurestore.days import drop_superseded, position
 from shamba_featurestore.resolution import drop_replays
 from shamba_featurestore.store import Store
 from shamba_featurestore.tables import Table
@@ -29,6 +29,8 @@ def tidy(store: Store) -> int:
 
 def compact(store: Store) -> int:
     """Merge all that can be merged, and delete the old files now. Give the files merged."""
+    if position(store).version > EPOCH:
+        drop_superseded(store)
     return _upkeep(store, _oldest_that_fit, grace_s=0)
 
 
@@ -37,9 +39,6 @@ def _upkeep(store: Store, choose: Chooser, grace_s: float) -> int:
     for table in store.tables():
         merged += _merge(table, choose)
         table.sweep(grace_s)
-    if position(store).version > EPOCH:
-        for table in superseded_tables(store):
-            store.files.delete_folder(table.folder)
     return merged
 
 

@@ -31,7 +31,7 @@ class View:
 
 def _latest_days_sql(_: Store, source: str) -> str:
     return f"""
-        select * exclude (tensor) from {source}
+        select * exclude (tensor, readings_version, stored_at) from {source}
         semi join (select device, day, max(stored_at) as stored_at from {source} group by all)
         using (device, day, stored_at)
     """

@@ -15,7 +15,7 @@ from shamba_featurestore.fleet.settings import GatewaySettings
 from shamba_featurestore.fleet.sightings import last_sightings
 from shamba_featurestore.fleet.tables import CONTACTS, read_rows
 from shamba_featurestore.store import Store
-from shamba_featurestore.windows.pumping import _STANDBY_W as STANDBY_W
+from shamba_featurestore.windows.pumping import STANDBY_W
 
 _CONTACTS = pa.schema({"gateway": pa.string(), "gateway_seen": TIMESTAMP})
 

@@ -26,13 +26,15 @@ if TYPE_CHECKING:
 class Arrays:
     """Days as NumPy arrays, row for row.
 
-    `tensor` is days x channels x slots, NaN where `mask` is false. `features` has the columns
-    `feature_names`, those that a model may read. `label` is NaN where none applies, and `usable`
-    is false for a day that was locked or too thinly covered. Split by `customer`.
+    `tensor` is days x channels x slots, NaN where `mask` is false; `model_channels`
+    are the positions of those that a model may read. `features` has the columns `feature_names`,
+    which a model may all read. `label` is NaN where none applies, and `usable` is false for a day
+    that was locked, broken or too thinly covered. Split by `customer`.
     """
 
     tensor: NDArray[np.float32]
     mask: NDArray[np.bool_]
+    model_channels: list[int]
     features: NDArray[np.float32]
     feature_names: list[str]
     label: NDArray[np.float32]
@@ -128,10 +130,11 @@ class Snapshot:
 
     def _arrays(self, days: pa.Table, tensors: pa.Table) -> Arrays:
         names = [feature.name for feature in self.manifest.layout.features if feature.model_input]
-        tensor = self._tensor(tensors)
+        channels, tensor = self.manifest.layout.channels.values(), self._tensor(tensors)
         return Arrays(
             tensor=tensor,
             mask=~np.isnan(tensor),
+            model_channels=[i for i, channel in enumerate(channels) if channel.model_input],
             features=np.array([days[name].to_numpy() for name in names], np.float32).T,
             feature_names=names,
             label=tensors["label"].to_numpy().astype(np.float32),

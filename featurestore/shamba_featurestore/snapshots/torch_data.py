@@ -2,6 +2,7 @@
 
 An item has `tensor`, `mask`, `features`, `features_mask` and `label`. Missing values are 0, since
 one NaN would spoil every gradient, and the masks tell them from real zeros. A missing label is NaN.
+The lock and fault channels are left out.
 """
 
 from collections.abc import Iterator
@@ -21,10 +22,11 @@ class DayDataset(Dataset[Item]):
 
     def __init__(self, arrays: Arrays) -> None:
         usable = arrays.usable
+        inputs = np.ix_(usable, arrays.model_channels)
         self.customer = arrays.customer[usable]
         columns = {
-            "tensor": np.nan_to_num(arrays.tensor[usable], copy=False),
-            "mask": arrays.mask[usable],
+            "tensor": np.nan_to_num(arrays.tensor[inputs], copy=False),
+            "mask": arrays.mask[inputs],
             "features": np.nan_to_num(arrays.features[usable], copy=False),
             "features_mask": ~np.isnan(arrays.features[usable]),
             "label": arrays.label[usable],

@@ -130,6 +130,11 @@ class Table:
                     dropped += len(rows) - len(kept)
         return dropped
 
+    def clear(self, marks: Mapping[str, int]) -> None:
+        """Drop every row, and set marks in the same commit."""
+        with self.pinned(), self.paused():
+            self._log.commit([], remove=self.files(), marks=marks)
+
     def merge(
         self, choose: Callable[[list[DataFile]], list[DataFile]], fold: Change | None = None
     ) -> int:
