@@ -32,11 +32,12 @@ class DayKeeper:
         self._readings, self._days = readings_table(store), days_table(store)
         self._summary = pa.table({})
         self._seen: Position | None = None
+        self._done: Position | None = None
 
     def refresh(self, progress: Callable[[int, int], None] | None = None) -> int:
         """Window every day that has closed or changed, and give their number."""
-        now = self._now()
-        if now == self._seen or not self._readings.files():
+        unchanged = (self._now(), position(self._store)) == (self._seen, self._done)
+        if unchanged or not self._readings.files():
             return 0
         with self._store.lock("days"):
             now, done = self._now(), position(self._store)
@@ -48,8 +49,8 @@ class DayKeeper:
                 add_days(self._store, self._window(chunk, now), now, completes=written == len(due))
                 if progress:
                     progress(written, len(due))
-            self._summary = closing.still_matters(summary, now if written else done)
-            self._seen = now
+            self._seen, self._done = now, now if written else done
+            self._summary = closing.still_matters(summary, self._done)
         return written
 
     def _now(self) -> Position:
@@ -59,7 +60,7 @@ class DayKeeper:
     def _summarise(self, done: Position, now: Position) -> pa.Table:
         """Cover every day that is open at either position, or has changed between them."""
         stored_at = pc.field("stored_at")
-        if self._seen is None or self._seen.closed_through > now.closed_through:
+        if self._seen is None or _precedes(now, self._seen) or _precedes(done, self._done):
             open_after = min(done.closed_through, now.closed_through)
             wanted, parts = (stored_at > done.version) | (pc.field("day") > open_after), []
         else:
@@ -92,6 +93,13 @@ class DayKeeper:
         )
         days = window(readings, self._store.settings)
         return days.filter(is_among(days.table, keys, KEY))
+
+
+def _precedes(one: Position, other: Position | None) -> bool:
+    """Say whether a position has gone back, as when a clock is set right or days are dropped."""
+    return other is not None and (
+        one.version < other.version or one.closed_through < other.closed_through
+    )
 
 
 def _chunks(due: pa.Table) -> Iterator[pa.Table]:

@@ -1,7 +1,9 @@
 """What it takes to enrol a gateway."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 from shamba_edge_agent.wire.topics import GATEWAY_NAME
 from shamba_featurestore.errors import ShambaError
@@ -40,6 +42,12 @@ class Application:
                 f"The OpenPAYGO key of {self.name} is not 32 hexadecimal digits. "
                 "Copy it again from the maker's list."
             )
+
+    @classmethod
+    def of(cls, name: str, devices: Sequence[str], openpaygo_key: str | None) -> Self:
+        """Make one from what a user gave. An OpenPAYGO device may always report itself."""
+        itself = (name,) if openpaygo_key else ()
+        return cls(name, tuple(dict.fromkeys((*itself, *devices))), openpaygo_key)
 
     @property
     def key_bytes(self) -> bytes | None:

@@ -12,7 +12,7 @@ from shamba_stream.enrolment.gateway import Gateway
 
 _COLUMNS = (
     Column("gateway", "id", required=True, headers=("gateway_id", "serial_number")),
-    Column("devices", "text", required=True, headers=("device", "device_id", "device_ids")),
+    Column("devices", "text", headers=("device", "device_id", "device_ids")),
     Column("openpaygo_key", "text", headers=("secret_key",)),
 )
 _SEPARATOR = re.compile(r"[\s,;|]+")
@@ -40,8 +40,8 @@ def plan_enrolment(
     for row in rows.table.to_pylist():
         name = row["gateway"]
         try:
-            devices = tuple(filter(None, _SEPARATOR.split(row["devices"])))
-            application = Application(name, devices, row.get("openpaygo_key"))
+            devices = tuple(filter(None, _SEPARATOR.split(row.get("devices") or "")))
+            application = Application.of(name, devices, row.get("openpaygo_key"))
             _check_owners(application, owners)
             if name in wanted:
                 application = _merged(wanted[name][1], application)

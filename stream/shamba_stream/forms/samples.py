@@ -13,7 +13,7 @@ MAX_DEPTH = 8
 _NUMBER_WITH_UNIT = re.compile(
     r"""\s* ([-+]? (?:[0-9]+\.?[0-9]* | \.[0-9]+) (?:[eE][-+]?[0-9]+)?)
         # A unit has no digit but a power, so "0x1F", "1.14.2" and "06:05" stay text.
-        \s* ([%°℃µμA-Za-z] (?:[A-Za-z/²³] | (?<=m)[23])*)? \s*""",
+        \s* ([%°℃µμA-Za-z] (?:[A-Za-z/²³] | (?<=m)[23])* | /(?:100)?)? \s*""",
     re.VERBOSE,
 )
 _LONGEST_NUMBER = 64
