@@ -1,0 +1,1 @@
+"""What the service holds in memory, and keeps current by following the tables."""

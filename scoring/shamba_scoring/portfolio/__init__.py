@@ -1,0 +1,1 @@
+"""The book beside the scores: accounts, figures, lists and exports."""
