@@ -1,12 +1,15 @@
 """Which parts make up a service."""
 
+from typing import NamedTuple
+
 from fastapi import APIRouter
 
-from shamba_deploy.broker import MqttSettings, mqtt_part
+from shamba_deploy.broker import EmbeddedBroker, MqttSettings, mqtt_part
 from shamba_deploy.http_server import HttpServer, HttpSettings
 from shamba_deploy.service import Service
 from shamba_featurestore import Store, upkeep
 from shamba_featurestore.parts import Part, Repeating
+from shamba_scoring.api import create_app
 from shamba_scoring.scorer import Scorer
 from shamba_stream.day_keeper import DayKeeper
 from shamba_stream.http import intake_router
@@ -16,19 +19,30 @@ _FOLLOW_S = 0.1
 _UPKEEP_S = 2
 
 
-def whole_service(store: Store, mqtt: MqttSettings, http: HttpSettings) -> tuple[Service, str]:
-    """Put everything in one process. Give the service, and its URL."""
+class Addresses(NamedTuple):
+    url: str
+    mqtt_host: str
+    mqtt_port: int
+
+
+def whole_service(
+    store: Store, mqtt: MqttSettings, http: HttpSettings
+) -> tuple[Service, Addresses]:
+    """Put everything in one process. Give the service, and where to reach it."""
     service, intake = Service(), Intake(store)
     server = http_part(store, service, http, intake_router(store, intake))
+    broker = mqtt_part(store, intake, mqtt)
     service.parts = {
-        "mqtt": mqtt_part(store, intake, mqtt),
+        "mqtt": broker,
         "http": server,
         "intake": intake,
         "windows": windows_part(store),
         "scoring": scoring_part(store),
         "upkeep": upkeep_part(store),
     }
-    return service, server.url
+    listening = mqtt.outside or mqtt
+    port = broker.port if isinstance(broker, EmbeddedBroker) else listening.port
+    return service, Addresses(server.url, listening.host, port)
 
 
 def windows_part(store: Store) -> Part:
@@ -46,12 +60,4 @@ def upkeep_part(store: Store) -> Part:
 def http_part(
     store: Store, service: Service, settings: HttpSettings, *routers: APIRouter
 ) -> HttpServer:
-    from fastapi import FastAPI, Response
-
-    app = FastAPI()
-    app.get("/readyz")(
-        lambda: Response(status_code=503 if any(service.problems().values()) else 200)
-    )
-    for router in routers:
-        app.include_router(router)
-    return HttpServer(app, settings)
+    return HttpServer(create_app(store, ready=service.problems, routers=routers), settings)

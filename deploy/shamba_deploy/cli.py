@@ -15,6 +15,7 @@ COMMANDS = {
     "enroll": "Let a gateway, or a file of them, send readings",
     "revoke": "End a gateway's access",
     "fleet": "Show the state of devices and gateways, and account for their readings",
+    "rejects": "List what intake set aside, and replay it once the cause is mended",
     "mosquitto": "Write Mosquitto's settings, passwords and access rules",
     "import": "Import readings, customers, assignments, loans, payments or labels",
     "book": "See how loans stand, review held payments, and reconcile",

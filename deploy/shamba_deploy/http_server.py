@@ -1,6 +1,5 @@
 """The HTTP server, as a part of the service."""
 
-import socket
 import threading
 
 import uvicorn
@@ -8,9 +7,6 @@ from fastapi import FastAPI
 from pydantic import Field
 
 from shamba_deploy.listening import Listener
-from shamba_featurestore.errors import ShambaError
-
-_BACKLOG = 2048
 
 
 class HttpSettings(Listener):
@@ -23,9 +19,8 @@ class HttpServer:
     """Takes its port when it is made, so that a port in use is reported before anything starts."""
 
     def __init__(self, app: FastAPI, settings: HttpSettings) -> None:
-        settings.check("http")
         secure = settings.tls_context() is not None
-        self._socket = _listen(settings.host, settings.port)
+        self._socket = settings.listen("http")
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         self.url = f"{'https' if secure else 'http'}://{host}:{self._socket.getsockname()[1]}"
         config = uvicorn.Config(
@@ -55,14 +50,3 @@ class HttpServer:
 
     def problem(self) -> str | None:
         return None if self._server.started else "starting"
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
-    except OSError as error:
-        raise ShambaError(
-            f"Cannot serve HTTP on {host}:{port}: {error.strerror}. "
-            "Choose another port with --http-port."
-        ) from error

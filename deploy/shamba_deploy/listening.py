@@ -1,5 +1,6 @@
 """Where a server listens, and the rule that keeps passwords off the open network."""
 
+import socket
 import ssl
 
 from pydantic import Field
@@ -7,6 +8,9 @@ from pydantic import Field
 from shamba_edge_agent.config import is_loopback
 from shamba_featurestore.errors import ShambaError
 from shamba_featurestore.settings import Section, SettingsPath
+
+# Room for a whole region that connects in the same second.
+BACKLOG = 16_384
 
 
 class Listener(Section):
@@ -26,6 +30,18 @@ class Listener(Section):
                 f"Under [{section}] in shamba.toml, set cert_file and key_file, "
                 "or behind_tls_proxy = true if a proxy in front provides TLS."
             )
+
+    def listen(self, section: str) -> socket.socket:
+        """Take the port, if `check` allows it."""
+        self.check(section)
+        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+        try:
+            return socket.create_server((self.host, self.port), family=family, backlog=BACKLOG)
+        except OSError as error:
+            raise ShambaError(
+                f"{section.upper()} cannot listen on {self.host}:{self.port}: {error.strerror}. "
+                f"Stop what holds the port, or choose another with --{section}-port."
+            ) from error
 
     def tls_context(self) -> ssl.SSLContext | None:
         """Load the certificate, if one is set."""

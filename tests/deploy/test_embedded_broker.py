@@ -4,6 +4,7 @@ import socket
 import ssl
 import time
 from contextlib import ExitStack, suppress
+from itertools import pairwise
 
 import paho.mqtt.client as mqtt
 import pytest
@@ -125,7 +126,7 @@ def test_packets_may_be_cut_anywhere_and_need_not_wait_for_the_login(shared, cut
     edges = [0, *sorted(cuts), len(stream)]
     with connect(broker.port) as link:
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        for start, end in zip(edges, edges[1:], strict=False):
+        for start, end in pairwise(edges):
             link.sendall(stream[start:end])
             time.sleep(0.002)
         receipt = packets.publish(topics.ack("gw"), b'{"id":"whole","stored":12,"rejected":0}')

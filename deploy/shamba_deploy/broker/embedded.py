@@ -14,11 +14,10 @@ from amqtt.contexts import BrokerConfig, ListenerConfig, ListenerType
 from shamba_deploy.broker.connection import Connection
 from shamba_deploy.broker.hub import Hub
 from shamba_deploy.broker.settings import MqttSettings
+from shamba_deploy.listening import BACKLOG
 from shamba_featurestore import Store
-from shamba_featurestore.errors import ShambaError
 from shamba_stream.reception import Reception, Submitter
 
-_BACKLOG = 16_384
 _STOP_CHECK_S = 0.05
 
 
@@ -29,11 +28,10 @@ class EmbeddedBroker:
     """
 
     def __init__(self, store: Store, intake: Submitter, settings: MqttSettings) -> None:
-        settings.check("mqtt")
         self._settings = settings
         self._tls = settings.tls_context()
         self._reception = Reception(store, intake)
-        self._socket = _listen(settings.host, settings.port)
+        self._socket = settings.listen("mqtt")
         self._hub: Hub | None = None
         self.port: int = self._socket.getsockname()[1]
 
@@ -89,7 +87,7 @@ class _DirectBroker(Broker):
         ssl_context: ssl.SSLContext | None,
     ) -> asyncio.Server:
         return await self._hub.loop.create_server(
-            lambda: Connection(self._hub), sock=self._listener, ssl=self._tls, backlog=_BACKLOG
+            lambda: Connection(self._hub), sock=self._listener, ssl=self._tls, backlog=BACKLOG
         )
 
 
@@ -98,14 +96,3 @@ def allow_many_sockets() -> None:
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):  # macOS refuses its own "unlimited".
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
-    except OSError as error:
-        raise ShambaError(
-            f"MQTT cannot listen on {host}:{port}: {error.strerror}. "
-            "Stop what holds the port, or choose another with --mqtt-port."
-        ) from error

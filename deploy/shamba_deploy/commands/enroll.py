@@ -11,7 +11,10 @@ from shamba_deploy.broker.settings import MqttSettings
 from shamba_deploy.terminal import Home, Json, emit, new_app, note
 from shamba_featurestore import Store
 from shamba_featurestore.errors import ShambaError
+from shamba_featurestore.files import FileOptions
+from shamba_featurestore.files.rows import bad_rows_error
 from shamba_stream.enrolment import Application, Roster, amend, enrol_all
+from shamba_stream.enrolment.bulk import plan_enrolment
 
 app = new_app()
 
@@ -49,6 +52,9 @@ def enroll(
     skip_bad_rows: Annotated[
         bool, typer.Option("--skip-bad-rows", help="Enrol the good rows of a file with bad ones.")
     ] = False,
+    encoding: Annotated[str, typer.Option(metavar="NAME", help="Of a text file.")] = "utf-8",
+    separator: Annotated[str | None, typer.Option(metavar="CHAR", help="Between cells.")] = None,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="Of a workbook.")] = None,
     home: Home = None,
     as_json: Json = False,
 ) -> None:
@@ -59,12 +65,13 @@ def enroll(
     if file and not (gateway or device or openpaygo_key or new_password or keep_password):
         if configs is None:
             raise ShambaError("--from needs --out DIR, where each gateway's password will be kept.")
-        _enrol_file(store, file, configs, skip_bad_rows=skip_bad_rows, as_json=as_json)
+        options = FileOptions(encoding=encoding, separator=separator, sheet=sheet)
+        _enrol_file(store, file, options, configs, skip_bad_rows=skip_bad_rows, as_json=as_json)
     elif gateway and not file and (device or not more_devices):
-        devices = (*(device or ()), *(more_devices or ())) or ((gateway,) if openpaygo_key else ())
-        if not devices:
+        if not (device or openpaygo_key):
             raise ShambaError(f"{gateway} has no devices. Add --device, such as --device 'pump-*'.")
-        application = Application(gateway, devices, openpaygo_key)
+        application = Application.of(gateway, (device or []) + (more_devices or []), openpaygo_key)
+        devices = application.devices
         if keep_password and (new_password or out):
             raise ShambaError("--keep-password goes with neither --new-password nor --out.")
         if keep_password:
@@ -98,15 +105,13 @@ def _enrol_one(
 def _enrol_file(
     store: Store,
     file: Path,
+    options: FileOptions,
     configs: tuple[Path, AgentTemplate],
     *,
     skip_bad_rows: bool,
     as_json: bool,
 ) -> None:
-    from shamba_featurestore.files.rows import bad_rows_error  # The reader is slow to import.
-    from shamba_stream.enrolment.bulk import plan_enrolment
-
-    plan = plan_enrolment(file, Roster(store))
+    plan = plan_enrolment(file, Roster(store), options)
     if plan.problems and not skip_bad_rows:
         step = "Nothing was enrolled. Mend these rows, or pass --skip-bad-rows to enrol the others."
         raise bad_rows_error(file.name, plan.problems, len(plan.problems), step)

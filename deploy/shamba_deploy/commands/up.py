@@ -20,9 +20,8 @@ def up(
     store = Store(home)
     mqtt = listener(store.settings.section("mqtt", MqttSettings), host, mqtt_port)
     http = listener(store.settings.section("http", HttpSettings), host, http_port)
-    service, url = whole_service(store, mqtt, http)
+    service, at = whole_service(store, mqtt, http)
     with service.running():
         if service.wait_until_ready():
-            broker = mqtt.outside or mqtt
-            print(f"Shamba is up: {url}, MQTT on {broker.host}:{broker.port}.", flush=True)
+            print(f"Shamba is up: {at.url}, MQTT on {at.mqtt_host}:{at.mqtt_port}.", flush=True)
         service.ending.wait()
