@@ -37,6 +37,10 @@ COMMANDS = {
     "compact": "Merge the tables' small files now",
     "credit": "Applicant models, buckets, anomalies, fairness, exploration and backtests",
     "drift": "Say which features and scores have moved",
+    "bridge": "Scaled out: carry batches into Kafka, and receipts back",
+    "worker": "Scaled out: store batches from Kafka, and window them into days",
+    "scorer": "Scaled out: keep the scores up to date",
+    "api": "Scaled out: serve the API and the console",
 }
 
 _EXIT_INTERRUPTED = 130
