@@ -17,6 +17,8 @@ from tests.support.homes import TestClock, make_store
 
 pytest_plugins = ["tests.support.servers"]
 
+NO_PUBLIC_DATA = "the public data sets are absent: point SHAMBA_PUBLIC_DATA at them"
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -26,6 +28,23 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-servers",
+        action="store_true",
+        help="fail, instead of skipping, a test whose server or library is not installed",
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    required = item.config.getoption("--require-servers")
+    if required and report.skipped and NO_PUBLIC_DATA not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", str(report.longrepr)
+    return report
 
 
 @pytest.fixture
@@ -43,7 +62,7 @@ def store(tmp_path, clock):
 def public_data():
     folder = Path(os.environ.get("SHAMBA_PUBLIC_DATA", Path(__file__).parents[2] / "shared/data"))
     if not folder.is_dir():
-        pytest.skip("the public data sets are absent: point SHAMBA_PUBLIC_DATA at them")
+        pytest.skip(NO_PUBLIC_DATA)
     return folder
 
 
