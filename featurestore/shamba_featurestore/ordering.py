@@ -22,7 +22,7 @@ def integers(column: pa.Array | pa.ChunkedArray) -> Index:
         column = column.combine_chunks()
     encoded = pc.dictionary_encode(column, null_encoding="encode")
     ranks = np.asarray(pc.rank(encoded.dictionary), np.int64)
-    return ranks[np.asarray(encoded.indices)]
+    return ranks[np.asarray(encoded.indices, np.int64)]
 
 
 def sort_order(keys: Sequence[Index]) -> Index | None:

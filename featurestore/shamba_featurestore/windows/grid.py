@@ -67,4 +67,6 @@ class Grid:
 
 def ratio(top: Floats, bottom: Floats | Index) -> Floats:
     """Divide, giving NaN where there is nothing to divide by."""
-    return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom != 0)
+    quotient = np.full(np.shape(top), np.nan)
+    np.divide(top, bottom, out=quotient, where=bottom != 0)
+    return quotient

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from shamba_featurestore.calendar import MINUTE_US
+from shamba_featurestore.ordering import integers
 from shamba_featurestore.settings import Settings
 from shamba_featurestore.windows.feature import Computed, Feature, Floats
 from shamba_featurestore.windows.grid import Grid, Mask
@@ -92,4 +93,4 @@ def _declared_us(grid: Grid, settings: Settings) -> Floats:
         next((minutes for pattern, minutes in paces if fnmatchcase(device, pattern)), np.nan)
         for device in devices.dictionary.to_pylist()
     ]
-    return np.array(minutes, np.float64)[np.asarray(devices.indices)] * MINUTE_US
+    return np.array(minutes, np.float64)[integers(devices.indices)] * MINUTE_US

@@ -49,7 +49,7 @@ class Scorer:
             live, shadows = self._registry.live("day"), self._registry.shadows()
             in_use = {bundle.manifest.id for bundle in (live, *shadows) if bundle}
             self._models = {key: model for key, model in self._models.items() if key in in_use}
-            changed = self._refresh(live and self._loaded(live), shadow=None)
+            changed = self._refresh(self._loaded(live) if live else None, shadow=None)
             for bundle in shadows:
                 if bundle.manifest.kind == "day":
                     self._refresh(self._loaded(bundle), shadow=bundle.manifest.id)
