@@ -79,8 +79,8 @@ class Farm:
     def is_drained(self):
         """Say whether the agent has read the whole file, and holds no batch."""
         ledger, rows = self.ledger(), self.file.read_bytes().count(b"\n") - 1
-        done = ledger.delivered + ledger.lost
-        return sum(done[device] for device in self.devices) >= rows and done == ledger.sampled
+        read = sum(ledger.sampled[device] for device in self.devices)
+        return read >= rows and not ledger.pending.total()
 
     def _write(self, rows):
         with self.file.open("a", newline="") as file:
