@@ -1,7 +1,8 @@
 """The readings table: the truth from which days and scores are derived."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import date, datetime
 
@@ -68,23 +69,18 @@ def add_readings(
     readings = _with_arrivals(readings, now, correct=correct)
     flaws = flaws or {}
     screened = screen(readings, store.settings, now, flaws)
-    # An erased person's readings count as rejected, but are the one kind that is not kept.
-    erased = gate.erased_readings(store, readings, screened.keep)
+    with nullcontext() if dry_run else gate.held(store):
+        # An erased person's readings count as rejected, but are the one kind that is not kept.
+        erased = gate.erased_readings(store, readings, screened.keep)
+        kept = screened.keep & ~erased
+        if not dry_run:
+            faults = {row: why for row, why in screened.reasons.items() if not erased[row]}
+            set_aside = _as_rejects(readings, Added(kept, faults), flaws, store.settings.channels)
+            set_aside = [*gate.without_erased(store, refused), *set_aside]
+            store.table(REJECTS).append(rejects.as_table(set_aside))
+            _append(store, screened.readings if kept.all() else screened.readings.filter(kept))
     unwanted = dict.fromkeys(np.flatnonzero(erased).tolist(), gate.REASON)
-    added = Added(screened.keep & ~erased, screened.reasons | unwanted)
-    if dry_run:
-        return added
-
-    faulty = Added(added.kept, {row: why for row, why in added.reasons.items() if not erased[row]})
-    set_aside = _as_rejects(readings, faulty, flaws, list(store.settings.channels))
-    set_aside = [*gate.without_erased(store, refused), *set_aside]
-    store.table(REJECTS).append(rejects.as_table(set_aside))
-    good = screened.readings if added.kept.all() else screened.readings.filter(added.kept)
-    if len(good):
-        store.fix_layout()
-        good = good.select([name for name in good.column_names if name != "gateway"])
-        readings_table(store).append(good.append_column("day", store.calendar.days_of(good["t"])))
-    return added
+    return Added(kept, screened.reasons | unwanted)
 
 
 def read_readings(
@@ -111,6 +107,13 @@ def as_message(device: str | None, reading: Mapping[str, object]) -> bytes:
     return json.dumps({"device": device, "readings": [reading]}, ensure_ascii=False).encode()
 
 
+def _append(store: Store, good: pa.Table) -> None:
+    if len(good):
+        store.fix_layout()
+        good = good.select([name for name in good.column_names if name != "gateway"])
+        readings_table(store).append(good.append_column("day", store.calendar.days_of(good["t"])))
+
+
 def _with_arrivals(readings: pa.Table, now: datetime, *, correct: bool) -> pa.Table:
     columns = dict(zip(readings.column_names, readings.columns, strict=True))
     count, moment = len(readings), pa.scalar(now, TIMESTAMP)
@@ -132,7 +135,7 @@ def _with_arrivals(readings: pa.Table, now: datetime, *, correct: bool) -> pa.Ta
 
 
 def _as_rejects(
-    readings: pa.Table, added: Added, flaws: Mapping[int, Flaw], channels: Sequence[str]
+    readings: pa.Table, added: Added, flaws: Mapping[int, Flaw], channels: Collection[str]
 ) -> list[Reject]:
     if not added.reasons:
         return []

@@ -132,7 +132,7 @@ class Settings(Section):
                 raise ValueError(f"{name!r} is the name of a built-in column")
         fields = [f for name, c in channels.items() for f in {name.lower(), *c.aliases}]
         roles = [c.role for c in channels.values() if c.role]
-        for claimed in (fields, roles):
+        for claimed in (fields, list[str](roles)):
             if twice := {value for value in claimed if claimed.count(value) > 1}:
                 raise ValueError(f"{min(twice)!r} belongs to more than one channel")
         return {name: _with_default_role(name, c, roles) for name, c in channels.items()}

@@ -4,7 +4,9 @@ import logging
 import threading
 import time
 from collections import deque
+from collections.abc import Callable, Sequence
 
+from shamba_edge_agent.wire.receipts import Receipt
 from shamba_featurestore import Store
 from shamba_stream.acceptance import accept
 from shamba_stream.forms.compact import size_as_json
@@ -21,12 +23,14 @@ _RETRY_S = 1.0
 
 _MESSAGE_OVERHEAD_BYTES = 256
 
+Accept = Callable[[Store, Sequence[Message]], list[Receipt]]
+
 
 class Intake:
     """A part of the service. A message is answered only once it is in the store."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, accept: Accept = accept) -> None:
+        self._store, self._accept = store, accept
         self._queue: deque[Message] = deque()
         self._queued_bytes = 0
         self._changed = threading.Condition(threading.Lock())
@@ -73,7 +77,7 @@ class Intake:
 
     def _commit(self, group: list[Message]) -> bool:
         try:
-            receipts = accept(self._store, group)
+            receipts = self._accept(self._store, group)
         except Exception as error:
             if self._problem is None:
                 log.exception("Writes are failing. No receipt goes out until they succeed.")
