@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from fastapi import APIRouter
 
+from shamba_deploy import metrics
 from shamba_deploy.broker import EmbeddedBroker, MqttSettings, mqtt_part
 from shamba_deploy.http_server import HttpServer, HttpSettings
 from shamba_deploy.service import Service
@@ -60,4 +61,5 @@ def upkeep_part(store: Store) -> Part:
 def http_part(
     store: Store, service: Service, settings: HttpSettings, *routers: APIRouter
 ) -> HttpServer:
+    routers = (*routers, metrics.router(service, settings, store))
     return HttpServer(create_app(store, ready=service.problems, routers=routers), settings)

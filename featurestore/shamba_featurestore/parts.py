@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from typing import Protocol
 
@@ -24,9 +25,11 @@ class Repeating:
     def __init__(self, name: str, step: Callable[[], object], *, pause_s: float) -> None:
         self._name, self._step, self._pause_s = name, step, pause_s
         self._problem: str | None = "starting"
+        self._caught_up_to = time.monotonic()
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
+            began = time.monotonic()
             try:
                 self._step()
             except Exception as error:
@@ -36,8 +39,12 @@ class Repeating:
                 self._problem = problem
                 stop.wait(_RETRY_S)
             else:
-                self._problem = None
+                self._problem, self._caught_up_to = None, began
                 stop.wait(self._pause_s)
 
     def problem(self) -> str | None:
         return self._problem
+
+    def lag_s(self) -> float:
+        """Give the time since the last good step began. A step that hangs shows only here."""
+        return time.monotonic() - self._caught_up_to

@@ -15,6 +15,7 @@ from shamba_featurestore.readings import add_readings
 from shamba_featurestore.rejects import Reject
 from shamba_featurestore.screening import MAX_ID_LENGTH, Flaw
 from shamba_featurestore.settings import Settings
+from shamba_stream import meters
 from shamba_stream.forms import FORMS
 from shamba_stream.forms.decoded import Decoded, Refusal
 from shamba_stream.messages import MAX_DEVICE_DAYS, Message
@@ -53,6 +54,7 @@ def accept(store: Store, messages: Sequence[Message]) -> list[Receipt]:
         elif messages[m].form == "compact":
             # An empty compact batch is how a gateway without a clock asks for the time.
             receipts[m] = receipts[m]._replace(now=int(store.now().timestamp()))
+    meters.count_commit(messages, receipts, store.now())
     return receipts
 
 
