@@ -42,8 +42,8 @@ class Block(NamedTuple):
     def counts(self) -> Counter[str]:
         """Return the number of readings of each device."""
         counts: Counter[str] = Counter()
-        for series in layout.parse(self.payload):
-            counts[series.device] += series.times.length
+        for series in layout.parse(self.payload)[1]:
+            counts[series.device] += series.length
         return counts
 
 

@@ -30,14 +30,14 @@ def encode(batch_id: str, readings: Sequence[Reading]) -> bytes:
 def decode(payload: bytes) -> list[Reading]:
     """Return a message's readings, device by device, or raise WireError."""
     readings = []
-    for series in layout.parse(payload):
+    for series in layout.parse(payload)[1]:
         unit_us = 10 ** (layout.TIME_DECIMALS - series.time_decimals)
-        times = [time * unit_us for time in series.times.unpack()]
+        times = [time * unit_us for time in packing.unpack(series.times)]
         _check_times(times)
         rows: list[dict[str, float]] = [{} for _ in times]
-        for column in series.columns:
-            for row, value in zip(_present(rows, column.present), _values(column), strict=True):
-                row[column.channel] = value
+        for channel, (present, decimals, packed) in series.columns.items():
+            for row, value in zip(_present(rows, present), _values(decimals, packed), strict=True):
+                row[channel] = value
         readings += [
             Reading(series.device, t_us, row, series.timing)
             for t_us, row in zip(times, rows, strict=True)
@@ -95,13 +95,13 @@ def _present(rows: list[dict[str, float]], present: bytes | None) -> list[dict[s
     return [row for i, row in enumerate(rows) if present[i // 8] & 0x80 >> i % 8]
 
 
-def _values(column: layout.Column) -> Sequence[float]:
-    if isinstance(column.values, bytes):
-        values = struct.unpack(f"<{len(column.values) // 8}d", column.values)
+def _values(decimals: int, packed: packing.Run | bytes) -> Sequence[float]:
+    if isinstance(packed, bytes):
+        values = struct.unpack(f"<{len(packed) // 8}d", packed)
         _check_values(values)
         return values
-    scale = 10**column.decimals
-    return [integer / scale for integer in column.values.unpack()]
+    scale = 10**decimals
+    return [integer / scale for integer in packing.unpack(packed)]
 
 
 def _check_times(times_us: Sequence[int]) -> None:

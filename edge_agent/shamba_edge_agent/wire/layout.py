@@ -7,7 +7,7 @@ import zlib
 from typing import NamedTuple
 
 from shamba_edge_agent.wire.errors import WireError
-from shamba_edge_agent.wire.packing import Cursor, Run
+from shamba_edge_agent.wire.packing import Run, read_bytes, read_name, read_run, read_varint
 from shamba_edge_agent.wire.reading import (
     MAX_BODY_BYTES,
     MAX_CHANNELS,
@@ -33,26 +33,24 @@ HAS_GAPS = 0x10
 DOUBLES = 0x0F
 TIME_DECIMALS = 6
 
+_TIMINGS = tuple(Timing)
+_ENDS_EARLY = "The message ends early."
+
 
 class Head(NamedTuple):
     """The start of a batch. It gives the size, since a steady column takes almost no bytes."""
 
-    deflated: bool
     id: str
     readings: int
     values: int
+    body_at: int
 
 
-class Column(NamedTuple):
-    """One channel of a series: a run of value x 10^decimals, or little-endian doubles.
+Column = tuple[bytes | None, int, Run | bytes]
+"""Presence, decimals, and the values: a run of value x 10^decimals, or little-endian doubles.
 
-    `present` has a bit for each reading, high bit first, or is None when all have a value.
-    """
-
-    channel: str
-    present: bytes | None
-    decimals: int
-    values: Run | bytes
+Presence has a bit for each reading, high bit first, or is None when all have a value.
+"""
 
 
 class Series(NamedTuple):
@@ -60,64 +58,57 @@ class Series(NamedTuple):
 
     device: str
     timing: Timing
+    length: int
     time_decimals: int
     times: Run
-    columns: list[Column]
+    columns: dict[str, Column]
 
 
 def head(payload: bytes) -> Head:
     """Return a batch's id and size without unpacking it, or raise WireError."""
-    return _head(Cursor(payload))
+    try:
+        if payload[0] & ~DEFLATED != VERSION:
+            raise WireError(f"This is not version {VERSION} of the compact encoding.")
+        batch_id, at = read_name(payload, 1)
+        readings, at = read_varint(payload, at)
+        values, at = read_varint(payload, at)
+    except IndexError:
+        raise WireError(_ENDS_EARLY) from None
+    return Head(batch_id, readings, values, at)
 
 
-def parse(payload: bytes) -> list[Series]:
-    """Return a batch's series, or raise WireError."""
-    cursor = Cursor(payload)
-    declared = _head(cursor)
-    budget = _Budget(declared)
-    if declared.deflated:
-        cursor = Cursor(_inflate(cursor.rest()))
-    series = []
-    while budget.readings:
-        series.append(_series(cursor, budget))
-    if cursor.rest():
-        raise WireError("There are bytes after the last series.")
-    if budget.values:
-        raise WireError("The batch holds less than it declares.")
-    return series
+def parse(payload: bytes) -> tuple[str, list[Series]]:
+    """Return a batch's id and series, or raise WireError."""
+    batch_id, readings, values, at = head(payload)
+    if readings > MAX_READINGS or values > MAX_VALUES:
+        raise WireError(
+            f"A batch may hold {MAX_READINGS:,} readings and {MAX_VALUES:,} values. Split it."
+        )
+    body = _inflate(payload[at:]) if payload[0] & DEFLATED else payload[at:]
+    try:
+        return batch_id, _body(body, readings, values)
+    except IndexError:
+        raise WireError(_ENDS_EARLY) from None
 
 
-class _Budget:
-    """What is left of the size that a batch declared."""
-
-    def __init__(self, declared: Head) -> None:
-        if declared.readings > MAX_READINGS or declared.values > MAX_VALUES:
-            raise WireError(
-                f"A batch may hold {MAX_READINGS:,} readings and {MAX_VALUES:,} values. Split it."
-            )
-        self.readings = declared.readings
-        self.values = declared.values
-        self._channels: set[str] = set()
-
-    def spend_readings(self, count: int) -> None:
-        self.readings -= count
-        if self.readings < 0:
-            raise WireError("The batch holds more readings than it declares.")
-
-    def spend_values(self, channel: str, count: int) -> None:
-        self.values -= count
-        if self.values < 0:
+def _body(data: bytes, readings: int, values: int) -> list[Series]:
+    """Read series until they hold the declared numbers of readings and values."""
+    found, at = [], 0
+    channels: set[str] = set()
+    while readings:
+        series, its_values, at = _series(data, at, readings)
+        found.append(series)
+        readings -= series.length
+        if (values := values - its_values) < 0:
             raise WireError("The batch holds more values than it declares.")
-        self._channels.add(channel)
-        if len(self._channels) > MAX_CHANNELS:
+        channels.update(series.columns)
+        if len(channels) > MAX_CHANNELS:
             raise WireError(f"A batch may hold {MAX_CHANNELS} channels. Split it.")
-
-
-def _head(cursor: Cursor) -> Head:
-    marker = cursor.byte()
-    if marker & ~DEFLATED != VERSION:
-        raise WireError(f"This is not version {VERSION} of the compact encoding.")
-    return Head(bool(marker & DEFLATED), cursor.name(), cursor.varint(), cursor.varint())
+    if at < len(data):
+        raise WireError("There are bytes after the last series.")
+    if values:
+        raise WireError("The batch holds less than it declares.")
+    return found
 
 
 def _inflate(data: bytes) -> bytes:
@@ -133,32 +124,41 @@ def _inflate(data: bytes) -> bytes:
     return body
 
 
-def _series(cursor: Cursor, budget: _Budget) -> Series:
-    device = cursor.name()
-    timing, time_decimals = divmod(cursor.byte(), 16)
-    if timing > Timing.UNKNOWN or time_decimals > TIME_DECIMALS:
+def _series(data: bytes, at: int, most: int) -> tuple[Series, int, int]:
+    """Return a series, its number of values, and the place after it."""
+    device, at = read_name(data, at)
+    timing, time_decimals = divmod(data[at], 16)
+    if timing >= len(_TIMINGS) or time_decimals > TIME_DECIMALS:
         raise WireError(f"The time byte of {device!r} is not valid.")
-    length = cursor.varint()
+    length, at = read_varint(data, at + 1)
     if length == 0:
         raise WireError(f"The series of {device!r} has no readings.")
-    budget.spend_readings(length)
-    times = cursor.run(length)
-    columns = [_column(cursor, length, budget) for _ in range(cursor.byte())]
-    if len({column.channel for column in columns}) < len(columns):
-        raise WireError(f"The series of {device!r} has a channel twice.")
-    return Series(device, Timing(timing), time_decimals, times, columns)
+    if length > most:
+        raise WireError("The batch holds more readings than it declares.")
+    times, at = read_run(data, at, length)
+    columns, values, at = _columns(data, at, length)
+    return Series(device, _TIMINGS[timing], length, time_decimals, times, columns), values, at
 
 
-def _column(cursor: Cursor, length: int, budget: _Budget) -> Column:
-    flags = cursor.byte()
-    code, decimals = flags >> 5, flags & 0x0F
-    channel = CODED_CHANNELS[code - 1] if code else cursor.name()
-    present = None
-    if flags & HAS_GAPS:
-        present = cursor.take((length + 7) // 8)
-        length = (int.from_bytes(present) >> (-length % 8)).bit_count()
-        if length == 0:
-            raise WireError(f"The column {channel!r} has no values.")
-    budget.spend_values(channel, length)
-    values = cursor.take(8 * length) if decimals == DOUBLES else cursor.run(length)
-    return Column(channel, present, decimals, values)
+def _columns(data: bytes, at: int, length: int) -> tuple[dict[str, Column], int, int]:
+    columns: dict[str, Column] = {}
+    packed: Run | bytes
+    total, wanted, at = 0, data[at], at + 1
+    for _ in range(wanted):
+        flags, at = data[at], at + 1
+        code, decimals = flags >> 5, flags & 0x0F
+        channel, at = (CODED_CHANNELS[code - 1], at) if code else read_name(data, at)
+        present, count = None, length
+        if flags & HAS_GAPS:
+            present, at = read_bytes(data, at, (length + 7) // 8)
+            if not (count := (int.from_bytes(present) >> (-length % 8)).bit_count()):
+                raise WireError(f"The column {channel!r} has no values.")
+        if decimals == DOUBLES:
+            packed, at = read_bytes(data, at, 8 * count)
+        else:
+            packed, at = read_run(data, at, count)
+        columns[channel] = present, decimals, packed
+        total += count
+    if len(columns) < wanted:
+        raise WireError("A series has a channel twice.")
+    return columns, total, at

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import NamedTuple
 
 from shamba_edge_agent.wire.errors import WireError
 from shamba_edge_agent.wire.reading import MAX_INTEGER, MAX_NAME_BYTES, is_name
@@ -12,26 +11,20 @@ MAX_WIDTH = 56
 _MAX_VARINT_BITS = 56
 
 
-class Run(NamedTuple):
-    """Packed integers: `first`, and then each is the last plus `step` plus a `width`-bit field."""
+# Runs and columns are plain tuples: building named ones took a third of the time of parsing.
+Run = tuple[int, int, int, int, bytes]
+"""Length, first, step, width, fields. Each integer is the last, plus the step, plus its field."""
 
-    length: int
-    first: int
-    step: int
-    width: int
-    fields: bytes
 
-    def unpack(self) -> list[int]:
-        """Return the integers."""
-        bits = f"{int.from_bytes(self.fields):0{len(self.fields) * 8}b}"
-        steps = (
-            self.step + int(bits[i * self.width : (i + 1) * self.width] or "0", 2)
-            for i in range(self.length - 1)
-        )
-        integers = list(accumulate(steps, initial=self.first))
-        if max(map(abs, integers)) >= MAX_INTEGER:
-            raise WireError("An integer reaches 2^53. Send such values as doubles.")
-        return integers
+def unpack(packed: Run) -> list[int]:
+    """Return the integers of a run."""
+    length, first, step, width, fields = packed
+    digits = f"{int.from_bytes(fields):0{len(fields) * 8}b}"
+    steps = (step + int(digits[i * width : (i + 1) * width] or "0", 2) for i in range(length - 1))
+    integers = list(accumulate(steps, initial=first))
+    if max(map(abs, integers)) >= MAX_INTEGER:
+        raise WireError("An integer reaches 2^53. Send such values as doubles.")
+    return integers
 
 
 def varint(number: int) -> bytes:
@@ -77,55 +70,47 @@ def run(integers: Sequence[int]) -> bytes:
     return signed(integers[0]) + signed(least) + bytes([width]) + fields
 
 
-class Cursor:
-    """Reads those building blocks from a message. Every method raises WireError on bad input."""
+# Each reader takes a place in a message, and gives what is there with the place after it. A read
+# past the end raises IndexError. They make few calls, as the cloud runs them for every column.
 
-    def __init__(self, data: bytes) -> None:
-        self._data = data
-        self._at = 0
 
-    def take(self, size: int) -> bytes:
-        start, self._at = self._at, self._at + size
-        if self._at > len(self._data):
-            raise WireError("The message ends early.")
-        return self._data[start : self._at]
+def read_varint(data: bytes, at: int) -> tuple[int, int]:
+    """Read a varint."""
+    number = shift = 0
+    while (byte := data[at]) > 0x7F:
+        number |= (byte & 0x7F) << shift
+        shift += 7
+        at += 1
+        if shift >= _MAX_VARINT_BITS:
+            raise WireError("A varint is longer than eight bytes.")
+    return number | byte << shift, at + 1
 
-    def rest(self) -> bytes:
-        return self.take(len(self._data) - self._at)
 
-    def byte(self) -> int:
-        try:
-            value = self._data[self._at]
-        except IndexError:
-            raise WireError("The message ends early.") from None
-        self._at += 1
-        return value
+def read_bytes(data: bytes, at: int, size: int) -> tuple[bytes, int]:
+    """Read so many bytes."""
+    if (end := at + size) > len(data):
+        raise IndexError
+    return data[at:end], end
 
-    def varint(self) -> int:
-        number = shift = 0
-        while (byte := self.byte()) > 0x7F:
-            number |= (byte & 0x7F) << shift
-            shift += 7
-            if shift >= _MAX_VARINT_BITS:
-                raise WireError("A varint is longer than eight bytes.")
-        return number | byte << shift
 
-    def signed(self) -> int:
-        number = self.varint()
-        return (number >> 1) ^ -(number & 1)
+def read_name(data: bytes, at: int) -> tuple[str, int]:
+    """Read a name."""
+    encoded, at = read_bytes(data, at + 1, data[at])
+    # Bytes that are not UTF-8 become surrogates, which are not printable.
+    if not is_name(text := encoded.decode("utf-8", "surrogateescape")):
+        raise WireError(f"A name is not 1 to {MAX_NAME_BYTES} bytes of printable UTF-8.")
+    return text, at
 
-    def name(self) -> str:
-        # Bytes that are not UTF-8 become surrogates, which are not printable.
-        text = self.take(self.byte()).decode(errors="surrogateescape")
-        if not is_name(text):
-            raise WireError(f"A name is not 1 to {MAX_NAME_BYTES} bytes of printable UTF-8.")
-        return text
 
-    def run(self, length: int) -> Run:
-        first = self.signed()
-        if length == 1:
-            return Run(1, first, 0, 0, b"")
-        step, width = self.signed(), self.byte()
-        if width > MAX_WIDTH:
-            raise WireError(f"Fields of {width} bits are wider than the limit of {MAX_WIDTH}.")
-        return Run(length, first, step, width, self.take(((length - 1) * width + 7) // 8))
+def read_run(data: bytes, at: int, length: int) -> tuple[Run, int]:
+    """Read a run of so many integers, leaving it packed."""
+    first, at = read_varint(data, at)
+    first = (first >> 1) ^ -(first & 1)
+    if length == 1:
+        return (1, first, 0, 0, b""), at
+    step, at = read_varint(data, at)
+    if (width := data[at]) > MAX_WIDTH:
+        raise WireError(f"Fields of {width} bits are wider than the limit of {MAX_WIDTH}.")
+    if (end := at + 1 + ((length - 1) * width + 7) // 8) > len(data):
+        raise IndexError
+    return (length, first, (step >> 1) ^ -(step & 1), width, data[at + 1 : end]), end

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from json.encoder import encode_basestring_ascii as _quoted
 from typing import NamedTuple
 
 from shamba_edge_agent.wire.errors import WireError
@@ -24,7 +25,7 @@ class Receipt(NamedTuple):
 
 def encode(receipts: Iterable[Receipt]) -> bytes:
     """Return the message that carries these receipts."""
-    return "\n".join(_line(receipt) for receipt in receipts).encode()
+    return "\n".join(map(_line, receipts)).encode()
 
 
 def decode(payload: bytes) -> list[Receipt]:
@@ -34,13 +35,11 @@ def decode(payload: bytes) -> list[Receipt]:
 
 def _line(receipt: Receipt) -> str:
     # Written by hand: there is one for every message, and dumping a dict is several times slower.
-    fields = f'"id":{json.dumps(receipt.id)},'
-    fields += f'"stored":{receipt.stored},"rejected":{receipt.rejected}'
-    if receipt.error is not None:
-        fields += f',"error":{json.dumps(receipt.error)}'
-    if receipt.now is not None:
-        fields += f',"now":{receipt.now}'
-    return f"{{{fields}}}"
+    batch_id, stored, rejected, error, now = receipt
+    extras = "" if error is None else f',"error":{_quoted(error)}'
+    if now is not None:
+        extras += f',"now":{now}'
+    return f'{{"id":{_quoted(batch_id)},"stored":{stored},"rejected":{rejected}{extras}}}'
 
 
 def _parse(line: bytes) -> Receipt:

@@ -33,19 +33,19 @@ _JSON_BYTES_EACH = 16
 
 def decode(messages: Sequence[Message], settings: Settings) -> Decoded:
     """Decode compact batches."""
+    ids: dict[int, str] = {}
     clean: dict[int, list[Series]] = {}
     for position, message in enumerate(messages):
         try:
-            series = layout.parse(message.payload)
+            ids[position], series = layout.parse(message.payload)
         except WireError:
             continue
-        if all(_is_plain(each, settings) for each in series):
+        if _is_plain(series, settings):
             clean[position] = series
     table, suspect = _table(clean)
     if suspect:
         clean = {position: series for position, series in clean.items() if position not in suspect}
         table, _ = _table(clean)
-    ids = {position: layout.head(messages[position].payload).id for position in clean}
     others = [position for position in range(len(messages)) if position not in clean]
     careful = _carefully([messages[position].payload for position in others], settings)
     return Decoded.join([(range(len(messages)), Decoded(table, ids)), (others, careful)])
@@ -61,15 +61,15 @@ def size_as_json(payload: bytes) -> int:
     return len(payload) + _JSON_BYTES_EACH * declared
 
 
-def _is_plain(series: Series, settings: Settings) -> bool:
-    known = all(column.channel in settings.channels for column in series.columns)
-    return known and series.timing != Timing.UNKNOWN
+def _is_plain(batch: Sequence[Series], settings: Settings) -> bool:
+    known = settings.channels.keys()
+    return all(each.columns.keys() <= known and each.timing != Timing.UNKNOWN for each in batch)
 
 
 def _table(batches: Mapping[int, list[Series]]) -> tuple[pa.Table, set[int]]:
     """Return the readings, and the batches that hold a number which the format does not allow."""
     series = [each for batch in batches.values() for each in batch]
-    lengths = np.array([each.times.length for each in series], np.int64)
+    lengths = np.array([each.length for each in series], np.int64)
     of_row = np.repeat(np.arange(len(series)), lengths)
     message = np.repeat(np.array(list(batches), np.int64), list(map(len, batches.values())))[of_row]
 
@@ -85,13 +85,16 @@ def _table(batches: Mapping[int, list[Series]]) -> tuple[pa.Table, set[int]]:
 
     by_channel: dict[str, dict[int, Column]] = defaultdict(dict)
     for index, each in enumerate(series):
-        for column in each.columns:
-            by_channel[column.channel][index] = column
+        for channel, column in each.columns.items():
+            by_channel[channel][index] = column
     for channel, found in by_channel.items():
-        present, values = _present(found, lengths), _values(list(found.values()))
-        columns[channel] = np.full(len(of_row), np.nan)
-        columns[channel][present] = values
-        invalid |= present & ~np.isfinite(columns[channel])
+        values = _values(list(found.values()))
+        rows: slice | NDArray[np.bool_] = slice(None)
+        columns[channel] = values
+        if len(values) < len(of_row):
+            rows, columns[channel] = _present(found, lengths), np.full(len(of_row), np.nan)
+            columns[channel][rows] = values
+        invalid[rows] |= ~np.isfinite(values)
     return pa.table(columns), set(message[invalid].tolist())
 
 
@@ -101,29 +104,30 @@ def _present(columns: Mapping[int, Column], lengths: Integers) -> NDArray[np.boo
     has_column[list(columns)] = True
     present = np.repeat(has_column, lengths)
     ends = np.cumsum(lengths)
-    for index, column in columns.items():
-        if column.present is not None:
-            bits = np.unpackbits(np.frombuffer(column.present, np.uint8), count=lengths[index])
+    for index, (mask, _, _) in columns.items():
+        if mask is not None:
+            bits = np.unpackbits(np.frombuffer(mask, np.uint8), count=lengths[index])
             present[ends[index] - lengths[index] : ends[index]] = bits
     return present
 
 
 def _values(columns: Sequence[Column]) -> NDArray[np.float64]:
     """Return the columns' values end to end, with infinity for an integer that is too large."""
-    runs = [column.values for column in columns if isinstance(column.values, Run)]
-    scales = [float(10**column.decimals) for column in columns if isinstance(column.values, Run)]
+    runs = [packed for _, _, packed in columns if not isinstance(packed, bytes)]
+    decimals = np.array([places for _, places, _ in columns])
+    is_run = decimals != layout.DOUBLES
     integers = _unpack(runs)
-    packed = integers / np.repeat(scales, [run.length for run in runs])
-    packed[np.abs(integers) >= MAX_INTEGER] = np.inf
-    if len(runs) == len(columns):
-        return packed
+    scaled = integers / np.repeat(10 ** decimals[is_run] * 1.0, [run[0] for run in runs])
+    scaled[np.abs(integers, out=integers) >= MAX_INTEGER] = np.inf
+    if is_run.all():
+        return scaled
 
-    doubles = [column.values for column in columns if isinstance(column.values, bytes)]
-    counts = [c.values.length if isinstance(c.values, Run) else len(c.values) // 8 for c in columns]
-    is_double = np.repeat([column.decimals == layout.DOUBLES for column in columns], counts)
+    doubles = [packed for _, _, packed in columns if isinstance(packed, bytes)]
+    counts = [len(p) // 8 if isinstance(p, bytes) else p[0] for _, _, p in columns]
+    is_double = np.repeat(~is_run, counts)
     values = np.empty(len(is_double))
     values[is_double] = np.frombuffer(b"".join(doubles), "<f8")
-    values[~is_double] = packed
+    values[~is_double] = scaled
     return values
 
 
@@ -138,19 +142,22 @@ def _unpack(runs: Sequence[Run]) -> Integers:
 
     # Every field lies within the eight bytes from the one in which it starts.
     padded = b"".join([bytes(8), *fields, bytes(8)])
-    words = np.ndarray(len(padded) - 7, ">i8", padded, strides=(1,))
+    words = np.ndarray(len(padded) - 7, ">u8", padded, strides=(1,)).astype(np.uint64)
+    # A run's first integer has no field: what is read for it is replaced.
     width = np.repeat(widths, lengths)
-    first_bits = 8 * (8 + np.cumsum(sizes) - sizes)
-    bit = np.repeat(first_bits - (starts + 1) * widths, lengths) + np.arange(len(width)) * width
-    field = (words[bit >> 3] >> (64 - width - (bit & 7))) & ((1 << width) - 1)
+    bit = np.cumsum(width)
+    bit += np.repeat(8 * (8 + np.cumsum(sizes) - sizes) - bit[starts] - widths, lengths)
+    # In place from here on: fresh arrays of this size cost more than the arithmetic.
+    field = words.take(bit >> 3)
+    field <<= np.bitwise_and(bit, 7, out=bit).view(np.uint64)
+    field >>= np.subtract(64, width, out=width).view(np.uint64)
 
-    # A run's first integer has no field: what was read for it is replaced.
-    differences = field + np.repeat(steps, lengths)
-    differences[starts] = firsts
-    # One sum serves all runs. Overflow wraps, and wraps back when a run's start is taken off.
-    totals = np.cumsum(differences)
-    integers: Integers = totals - np.repeat(totals[starts] - firsts, lengths)
-    return integers
+    integers = field.view(np.int64)
+    integers += np.repeat(steps, lengths)
+    integers[starts] = firsts
+    # One sum serves all runs, once each start undoes the run before. Overflow wraps there and back.
+    integers[starts[1:]] -= np.add.reduceat(integers, starts)[:-1]
+    return np.cumsum(integers, out=integers)
 
 
 def _carefully(payloads: Sequence[bytes], settings: Settings) -> Decoded:
