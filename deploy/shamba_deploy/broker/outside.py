@@ -9,6 +9,7 @@ import socket
 import ssl
 import threading
 import time
+from collections.abc import Callable
 from functools import lru_cache
 
 from sqlalchemy.exc import SQLAlchemyError
@@ -33,14 +34,26 @@ _TURN_S = 0.01
 
 
 class OutsideBroker:
-    """Takes every gateway's messages from the broker, and publishes their receipts there."""
+    """Takes every gateway's messages from the broker, and publishes their receipts there.
 
-    def __init__(self, store: Store, intake: Submitter, settings: OutsideSettings) -> None:
-        self._settings = settings
+    `custody` gives an event that is set once all submitted so far is safe. Until then the broker
+    gets no acknowledgement, and keeps its copy.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        intake: Submitter,
+        settings: OutsideSettings,
+        *,
+        receipts: ReceiptTray | None = None,
+        custody: Callable[[], threading.Event] | None = None,
+    ) -> None:
+        self._settings, self._custody = settings, custody
         self._password = _password(settings)
         self._tls = _tls_context(settings)
         self._reception = Reception(store, intake)
-        self._receipts = ReceiptTray(on_first=lambda: None)
+        self._receipts = receipts or ReceiptTray(on_first=lambda: None)
         self._refreshed_s = self._read_s = 0.0
         self._problem: str | None = "not yet connected to the outside broker"
 
@@ -73,6 +86,12 @@ class OutsideBroker:
                         self._send_receipts(broker)
                         if stop.wait(_TURN_S):
                             return
+                safe = self._custody and self._custody()
+                while safe and not safe.wait(_TURN_S):
+                    self._send_receipts(broker)
+                    if stop.is_set():
+                        return
+                broker.acknowledge()
                 if broker.subscribed:
                     self._problem = None
             self._send_receipts(broker)

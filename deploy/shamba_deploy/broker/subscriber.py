@@ -43,6 +43,7 @@ class Subscriber:
         self._unread = b""
         self._to_skip = 0
         self._outgoing: list[bytes] = []
+        self._unacknowledged: list[bytes] = []
         self._filters: list[str] = []
         self._heard_s = self._pinged_s = time.monotonic()
         self.subscribed = False
@@ -56,6 +57,11 @@ class Subscriber:
         """Queue a message for the next `flush`."""
         self._outgoing.append(packets.publish(topic, payload))
 
+    def acknowledge(self) -> None:
+        """Let the broker forget the messages delivered so far, at the next `flush`."""
+        self._outgoing += self._unacknowledged
+        self._unacknowledged.clear()
+
     def flush(self) -> None:
         """Send what is queued, and a ping if one is due."""
         if time.monotonic() - self._pinged_s > _KEEP_ALIVE_S / 2:
@@ -67,7 +73,7 @@ class Subscriber:
             self._outgoing.clear()
 
     def deliveries(self, wait_s: float) -> Iterator[Delivery]:
-        """Yield the messages that have come. Each is acknowledged once the next is asked for."""
+        """Yield the messages that have come. Each is delivered once the next is asked for."""
         data, start = self._read(wait_s), 0
         while span := packets.body_span(data, start):
             body, end = span
@@ -78,7 +84,7 @@ class Subscriber:
                 topic, payload, answer = packets.read_publish(data, start, body, end)
                 retained = bool(data[start] & packets.RETAINED)
                 yield Delivery(topic, None if too_large else payload, retained)
-                self._outgoing.append(answer)
+                self._unacknowledged.append(answer)
             else:
                 self._control(data[start] >> 4, data[body:end])
             start = end
