@@ -92,10 +92,10 @@ class Lender:
         return Lender(make_store(home, settings, clock), clock, self.keys)
 
 
-def build_lender(home, now=TestClock.now):
+def build_lender(home, now=TestClock.now, settings=""):
     """Fill a home, by the product's own doors, as if it had run for eight weeks up to `now`."""
     clock = TestClock(now - timedelta(days=DAYS))
-    store = make_store(home, clock=clock)
+    store = make_store(home, settings, clock)
     today = store.calendar.day_of(now)
     simple_model(store, weight=-0.5)
     lender = Lender(store, clock, {role.value: create_key(store, role, role) for role in Role})

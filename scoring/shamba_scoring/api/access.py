@@ -16,7 +16,7 @@ _bearer = HTTPBearer(auto_error=False, description="A key from `shamba key creat
 
 
 def is_cross_site(request: Request) -> bool:
-    """Say whether a browser sent this on another origin's behalf. Another port is another origin."""
+    """Say whether a browser sent this for another origin, which another port is too."""
     if site := request.headers.get("sec-fetch-site"):
         return site not in ("same-origin", "none")
     origin = request.headers.get("origin")

@@ -13,7 +13,14 @@ from fastapi_offline import FastAPIOffline
 from shamba_featurestore import Store
 from shamba_scoring.api.keyring import Keyring
 from shamba_scoring.api.middleware import Protection, ScoreShortCut
-from shamba_scoring.api.problems import CODES, EXPECTED, MAX_BODY_BYTES, Failure, problem_of
+from shamba_scoring.api.problems import (
+    CODES,
+    EXPECTED,
+    MAX_BODY_BYTES,
+    MAX_UPLOAD_BYTES,
+    Failure,
+    problem_of,
+)
 from shamba_scoring.api.routes import (
     customers,
     decisions,
@@ -24,10 +31,11 @@ from shamba_scoring.api.routes import (
     oversight,
     portfolio,
     scores,
+    snapshots,
 )
 from shamba_scoring.live.view import Live
 
-_SUBJECTS = (scores, customers, portfolio, events, decisions, fleet, models, oversight)
+_SUBJECTS = (scores, customers, portfolio, events, decisions, fleet, models, snapshots, oversight)
 _FAILURES: dict[int | str, dict[str, Any]] = {status: {"model": Failure} for status in CODES}
 _DESCRIPTION = """Live credit-risk scores from solar pump telemetry.
 
@@ -70,6 +78,9 @@ def create_app(
         app.include_router(
             subject.router, prefix="/v1", responses=_FAILURES, max_body_size=MAX_BODY_BYTES
         )
+    app.include_router(
+        snapshots.uploads, prefix="/v1", responses=_FAILURES, max_body_size=MAX_UPLOAD_BYTES
+    )
     for router in routers:
         app.include_router(router, responses=_FAILURES)
 

@@ -56,7 +56,7 @@ class ScoreShortCut:
 
 
 class Protection:
-    """Keep responses out of caches and frames, and give the size limit's refusal the usual shape."""
+    """Keep responses out of caches and frames, and give a refusal for size the usual shape."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

@@ -28,7 +28,9 @@ def _plausible(moment: datetime) -> datetime:
 
 
 Moment = Annotated[AwareDatetime, AfterValidator(_plausible)]
-PathId = Annotated[str, Path(min_length=1, max_length=256, description="Percent-encoded.")]
+PathId = Annotated[
+    str, Path(min_length=1, max_length=256, pattern=NO_NUL, description="Percent-encoded.")
+]
 Number = Annotated[int, Path(ge=1, lt=2**31)]
 Filter = Annotated[str | None, Query(max_length=256, pattern=NO_NUL)]
 

@@ -18,7 +18,8 @@ from shamba_scoring.errors import ConflictError, ForbiddenError, NotFoundError, 
 
 log = logging.getLogger(__name__)
 
-MAX_BODY_BYTES = 256 * 1024
+MAX_BODY_BYTES = 256 * 2**10
+MAX_UPLOAD_BYTES = 16 * 2**20
 EXPECTED = (ShambaError, HTTPException, RequestValidationError, OperationalError)
 
 CODES = {
@@ -69,7 +70,18 @@ class Problem:
         return Response(body, self.status, self.headers, "application/json")
 
 
-TOO_LARGE = Problem(413, f"The request is over {MAX_BODY_BYTES // 1024} KiB. Send less at once.")
+TOO_LARGE = Problem(
+    413,
+    f"The request is over the limit of {MAX_BODY_BYTES // 2**10} KiB, "
+    f"or {MAX_UPLOAD_BYTES // 2**20} MiB for a pull. Send less at once.",
+)
+
+# The framework's own refusals give no next step.
+_PLAINER = {
+    "Not Found": "There is nothing at this address. The routes are listed at /docs.",
+    "Method Not Allowed": "This address takes another method. The routes are listed at /docs.",
+    "Content Too Large": TOO_LARGE.message,
+}
 
 
 def problem_of(error: Exception) -> Problem:
@@ -78,7 +90,8 @@ def problem_of(error: Exception) -> Problem:
         case ShambaError():
             return Problem(_STATUSES.get(type(error), 422), str(error))
         case HTTPException():
-            return Problem(error.status_code, error.detail, error.headers or {})
+            message = _PLAINER.get(error.detail, error.detail)
+            return Problem(error.status_code, message, error.headers or {})
         case RequestValidationError() | ValidationError():
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"]))

@@ -1,10 +1,13 @@
 """Advise, decide, appeal and review. Nothing here reaches a device: no score locks a pump."""
 
+from dataclasses import replace
 from decimal import Decimal
 
+import pyarrow as pa
 import sqlalchemy as sa
 
 from shamba_featurestore import Store
+from shamba_featurestore.erasure.tombstones import read_tombstones
 from shamba_featurestore.errors import ShambaError
 from shamba_scoring import audit
 from shamba_scoring.decisions.records import (
@@ -17,7 +20,12 @@ from shamba_scoring.decisions.records import (
     engine,
     read_decision,
 )
-from shamba_scoring.decisions.requests import AppealRequest, DecisionRequest, ReviewRequest
+from shamba_scoring.decisions.requests import (
+    AdviceRequest,
+    AppealRequest,
+    DecisionRequest,
+    ReviewRequest,
+)
 from shamba_scoring.errors import ConflictError, ForbiddenError
 from shamba_scoring.live.view import Live
 from shamba_scoring.policy import Advice
@@ -31,12 +39,25 @@ _CENT = Decimal("0.01")
 def advise(live: Live, score: Score, loans: list[Loan]) -> Basis:
     """Give the policy's advice on a customer now, with all that it rests on."""
     late = max((loan.days_past_due for loan in loans if loan.state != "paid_off"), default=0)
-    advice = live.policy.advise(
-        score.customer, score.status, score.probability or 0, score.high or 0, late
-    )
+    risk = score.probability or 0
+    advice = live.policy.advise(score.customer, score.status, risk, score.high or risk, late)
     graphs = {entry.manifest.id: entry.manifest.graph_sha256 for entry in live.scores.models}
     policy = live.policy.model_dump(mode="json", exclude={"exploration": {"salt"}})
     return Basis(advice, score, loans, policy, graphs.get(score.model or ""))
+
+
+def advise_afresh(live: Live, request: AdviceRequest) -> Basis:
+    """As `advise`, from the tables themselves: what is in memory may be a few seconds behind."""
+    store, customer = live.store, request.customer
+    live.scores.refresh()
+    if request.application is None:
+        score, answers = live.scores.require(customer), None
+    elif read_tombstones(store).has("customer", pa.array([customer])).any():
+        raise ConflictError(f'"{customer}" was erased. Give a returning applicant a new id.')
+    else:
+        score, answers = live.applications.score(customer, request.application)
+    basis = advise(live, score, Loans.read(store, [customer]).of(customer))
+    return replace(basis, application=answers)
 
 
 def decide(live: Live, actor: Actor, request: DecisionRequest) -> Decision:
@@ -45,10 +66,7 @@ def decide(live: Live, actor: Actor, request: DecisionRequest) -> Decision:
     with store.lock("decisions"):
         if earlier := _repeated(store, request):
             return earlier
-        # From the tables themselves: what is in memory may be a few seconds behind.
-        live.scores.refresh()
-        score = live.scores.require(request.customer)
-        basis = advise(live, score, Loans.read(store, [score.customer]).of(score.customer))
+        basis = advise_afresh(live, request)
         amount, override = _weigh(request, basis.advice)
         row = {
             **request.model_dump(include={"customer", "outcome", "reason", "request_id"}),
@@ -125,11 +143,9 @@ def _repeated(store: Store, request: DecisionRequest) -> Decision | None:
     if number is None:
         return None
     earlier = read_decision(store, number)
+    same_case = (earlier.customer, earlier.outcome) == (request.customer, request.outcome)
     same_amount = request.outcome == "decline" or request.amount in (None, earlier.amount)
-    if (earlier.customer, earlier.outcome) != (
-        request.customer,
-        request.outcome,
-    ) or not same_amount:
+    if not (same_case and same_amount):
         raise ConflictError(
             f"This request was already recorded differently, as decision {number}. "
             "For a further decision, reload the page or send a new request_id."

@@ -10,6 +10,7 @@ from pydantic import JsonValue, TypeAdapter
 
 from shamba_featurestore import Store
 from shamba_featurestore.control import UtcDateTime
+from shamba_models.tabular.scorer import Answer
 from shamba_scoring import audit
 from shamba_scoring.documented import documented
 from shamba_scoring.errors import NotFoundError
@@ -67,6 +68,8 @@ class Basis:
     """The `[policy]` settings, without the exploration salt."""
     model_sha256: str | None
     """Of the model's graph."""
+    application: dict[str, Answer] | None = None
+    """For a first loan, the answers that the applicant model read."""
 
 
 BASIS = TypeAdapter(Basis)
@@ -135,7 +138,7 @@ def read_decisions(
     """Give matching decisions, newest first, and how many match in all."""
     appealed, reviewed = (DECISIONS.c.id.in_(sa.select(t.c.id)) for t in (APPEALS, REVIEWS))
     stages = {"decided": ~appealed, "appealed": appealed & ~reviewed, "reviewed": reviewed}
-    conditions = [stages[stage]] if stage else []
+    conditions: list[sa.ColumnElement[bool]] = [stages[stage]] if stage else []
     if customer:
         conditions.append(DECISIONS.c.customer == customer)
     return _read(store, conditions, limit, offset)

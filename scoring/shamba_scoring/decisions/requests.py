@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
+from shamba_models.tabular.scorer import Answer
 from shamba_scoring.decisions.records import Finding, Outcome
 from shamba_scoring.policy import Verdict
 
@@ -14,16 +15,25 @@ NO_NUL = r"^[^\x00]*$"
 Id = Annotated[str, StringConstraints(min_length=1, max_length=256, pattern=NO_NUL)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000, pattern=NO_NUL)]
 Amount = Annotated[Decimal, Field(gt=0, le=10**12, decimal_places=2)]
+Answers = Annotated[dict[Id, Answer], Field(max_length=1000)]
 
 
 class _Request(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
 
-class DecisionRequest(_Request):
-    """An officer's decision on a new loan or a top-up."""
+class AdviceRequest(_Request):
+    """Whom a loan is for."""
 
     customer: Id
+    """For an applicant, the id that they will have in the book."""
+    application: Answers | None = None
+    """For a first loan, the form's answers. The applicant model then stands in for the score."""
+
+
+class DecisionRequest(AdviceRequest):
+    """An officer's decision on a new loan or a top-up."""
+
     outcome: Outcome
     amount: Amount | None = None
     """For an approval. By default, the advised amount."""

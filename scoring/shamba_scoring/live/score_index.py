@@ -27,7 +27,7 @@ _LEAN = [name for name in SCORES.stored_schema.names if name != "reasons"]
 
 @dataclass(frozen=True)
 class _Loaded:
-    """All that is personal, so that an erasure can replace it in one assignment."""
+    """The dictionaries are changed in place, a key at a time. The rest is replaced."""
 
     erasures: datetime
     customers_version: datetime = EPOCH
@@ -74,10 +74,13 @@ class ScoreIndex:
     def find(self, customer: str) -> Score | None:
         """Give a customer's score, or None for one not known yet."""
         loaded = self._loaded
-        if loaded is None or customer not in loaded.rows:
+        if loaded is None or (row := loaded.rows.get(customer, False)) is False:
             return None
-        row, week_ago = loaded.rows[customer], loaded.week_ago.get(customer)
-        return self.scale.describe(customer, row, self._store.today(), week_ago)
+        week_ago = loaded.week_ago.get(customer)
+        return self.scale.describe(customer, row or None, self._store.today(), week_ago)
+
+    def knows(self, customer: str) -> bool:
+        return self._loaded is not None and customer in self._loaded.rows
 
     def require(self, customer: str) -> Score:
         """As `find`, but catches up before it refuses: the customer may be a moment old."""
@@ -98,8 +101,10 @@ class ScoreIndex:
             self._follow_models()
             erasures = self._store.table(TOMBSTONES).version()
             loaded = self._loaded
-            if loaded is None or loaded.erasures != erasures:
+            if loaded is None:
                 loaded = _Loaded(erasures)
+            elif loaded.erasures != erasures:
+                loaded = self._forget_erased(loaded, erasures)
             self._loaded = self._follow_week_ago(self._follow_scores(self._follow_ids(loaded)))
 
     def _state(self) -> _Loaded:
@@ -120,6 +125,14 @@ class ScoreIndex:
                 live = day.id if entry.role == "live" else live
         self.scale = replace(self.scale, models=facts, live=live)
         self._model_events = events
+
+    def _forget_erased(self, loaded: _Loaded, erasures: datetime) -> _Loaded:
+        known = pa.array(list(loaded.rows), pa.string())
+        erased = known.filter(read_tombstones(self._store).has("customer", known))
+        for customer in erased.to_pylist():
+            del loaded.rows[customer]
+            loaded.week_ago.pop(customer, None)
+        return replace(loaded, erasures=erasures, table=_without(loaded.table, erased))
 
     def _follow_ids(self, loaded: _Loaded) -> _Loaded:
         table = self._store.table(CUSTOMERS.spec)
@@ -143,7 +156,7 @@ class ScoreIndex:
             added = last_of_each(newer, by=["customer"], order=["stored_at"])
         added = self._unerased(added)
         loaded.rows.update(_by_customer(added))
-        kept = loaded.table.filter(~pc.field("customer").isin(added["customer"]))
+        kept = _without(loaded.table, added["customer"].combine_chunks())
         latest = pa.concat_tables([kept, added.select(_LEAN)]).combine_chunks()
         return replace(loaded, scores_version=version, table=latest)
 
@@ -160,6 +173,10 @@ class ScoreIndex:
     def _unerased(self, rows: pa.Table) -> pa.Table:
         # An erasure writes its tombstone first, so the person's rows may still be in the table.
         return rows.filter(~read_tombstones(self._store).has("customer", rows["customer"]))
+
+
+def _without(rows: pa.Table, customers: pa.Array) -> pa.Table:
+    return rows.filter(pc.invert(pc.is_in(rows["customer"], customers)))
 
 
 def _by_customer(table: pa.Table) -> dict[str, ScoreRow]:

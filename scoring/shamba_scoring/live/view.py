@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from shamba_featurestore import Store
 from shamba_featurestore.parts import Repeating
+from shamba_scoring.applications import Applications
 from shamba_scoring.live.book_index import BookIndex
 from shamba_scoring.live.score_index import ScoreIndex
 from shamba_scoring.policy import Policy
@@ -27,6 +28,7 @@ class Live:
         self.store = store
         self.policy = store.settings.section("policy", Policy)
         self.scores = ScoreIndex(store, self.policy)
+        self.applications = Applications(store, self.policy)
         self.books = BookIndex(store, self.scores)
         self._stop = threading.Event()
         # Apart, so that a slow pass over the book never holds a new score back.

@@ -6,7 +6,12 @@ from shamba_scoring.api.access import Decider, Identifier, LiveView
 from shamba_scoring.api.parameters import Filter, Number, Page, Paging, PathId
 from shamba_scoring.decisions import desk
 from shamba_scoring.decisions.records import Basis, Decision, Stage, read_decision, read_decisions
-from shamba_scoring.decisions.requests import AppealRequest, DecisionRequest, ReviewRequest
+from shamba_scoring.decisions.requests import (
+    AdviceRequest,
+    AppealRequest,
+    DecisionRequest,
+    ReviewRequest,
+)
 
 router = APIRouter(tags=["decisions"])
 
@@ -14,8 +19,13 @@ router = APIRouter(tags=["decisions"])
 @router.get("/customers/{customer:path}/advice")
 def get_advice(_: Decider, live: LiveView, customer: PathId) -> Basis:
     """What the policy advises for a new loan, and on what basis. Nothing is recorded."""
-    score = live.scores.require(customer)
-    return desk.advise(live, score, live.book(including=customer).loans.of(customer))
+    return desk.advise_afresh(live, AdviceRequest(customer=customer))
+
+
+@router.post("/advice")
+def ask_advice(_: Decider, live: LiveView, request: AdviceRequest) -> Basis:
+    """The same for a first loan, from an application form. Nothing is recorded."""
+    return desk.advise_afresh(live, request)
 
 
 @router.post("/decisions", status_code=201)

@@ -2,24 +2,19 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from functools import lru_cache
 from typing import Annotated
 
 from fastapi import APIRouter, Body
 
-from shamba_featurestore import Store
 from shamba_models.bundle.manifest import Check, Kind
 from shamba_models.evaluation.estimates import Estimate
-from shamba_models.registry import Registry
 from shamba_models.registry.events import Role
 from shamba_models.tabular.fields import Field
-from shamba_models.tabular.scorer import Answer, ApplicationScore, ApplicationScorer
+from shamba_models.tabular.scorer import ApplicationScore
 from shamba_scoring.api.access import LiveView, Reader
-from shamba_scoring.api.parameters import MAX_PAGE, Page, Paging
-from shamba_scoring.decisions.requests import Id
+from shamba_scoring.api.parameters import Page, Paging
+from shamba_scoring.decisions.requests import Answers
 from shamba_scoring.documented import documented
-from shamba_scoring.errors import ConflictError
-from shamba_scoring.live.view import Live
 
 router = APIRouter(tags=["models"])
 
@@ -55,27 +50,14 @@ def list_models(_: Reader, live: LiveView, paging: Paging) -> Page[Model]:
 @router.get("/applications/fields")
 def list_application_fields(_: Reader, live: LiveView) -> list[Field]:
     """The fields that the live applicant model reads."""
-    return _live_scorer(live).fields
+    return live.applications.scorer().fields
 
 
 @router.post("/applications/score")
 def score_application(
     _: Reader,
     live: LiveView,
-    fields: Annotated[dict[Id, Answer], Body(embed=True, max_length=MAX_PAGE)],
+    fields: Annotated[Answers, Body(embed=True)],
 ) -> ApplicationScore:
     """Score a form for someone with no pump yet, with reasons. Nothing is recorded."""
-    return _live_scorer(live).score(fields)
-
-
-def _live_scorer(live: Live) -> ApplicationScorer:
-    live.scores.refresh()
-    for entry in live.scores.models:
-        if (entry.manifest.kind, entry.role) == ("applicant", "live"):
-            return _scorer(live.store, entry.manifest.id)
-    raise ConflictError("No applicant model is live. Train one and promote it.")
-
-
-@lru_cache(maxsize=2)
-def _scorer(store: Store, model: str) -> ApplicationScorer:
-    return ApplicationScorer(Registry(store).load(model))
+    return live.applications.scorer().score(fields)

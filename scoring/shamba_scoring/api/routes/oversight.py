@@ -4,10 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body
 
+from shamba_featurestore.erasure.erase import Receipt
 from shamba_scoring import audit, keys
-from shamba_scoring.api.access import LiveView, Overseer
+from shamba_scoring.api.access import Eraser, LiveView, Overseer
 from shamba_scoring.api.parameters import Filter, Page, Paging
 from shamba_scoring.decisions.requests import Id
+from shamba_scoring.erasing import erase_customer
 
 router = APIRouter(tags=["oversight"])
 
@@ -31,6 +33,15 @@ def list_audit_entries(
         offset=paging.offset,
     )
     return paging.page(*found)
+
+
+@router.post("/erasures", status_code=201)
+def erase(actor: Eraser, live: LiveView, customer: Annotated[Id, Body(embed=True)]) -> Receipt:
+    """Remove a person from every table, database and snapshot, for good.
+
+    Someone with an open loan takes an admin. The receipt names nobody: file it with their request.
+    """
+    return erase_customer(live, actor, customer)
 
 
 @router.get("/keys")

@@ -10,6 +10,7 @@ from shamba_featurestore.book.facts import with_values
 from shamba_scoring import audit
 from shamba_scoring.api.access import LiveView, Reader
 from shamba_scoring.api.parameters import Filter, Page, Paging
+from shamba_scoring.api.transfers import attachment
 from shamba_scoring.live.view import Live
 from shamba_scoring.portfolio.accounts import Account
 from shamba_scoring.portfolio.export import as_csv
@@ -83,5 +84,4 @@ def _export(live: Live, actor: Actor, name: str, rows: pa.Table) -> Response:
     # A file travels without the console's banner.
     content = as_csv(with_values(rows, simulated=book.simulated))
     audit.record(live.store, actor, "export", f"{name}.csv, {len(rows)} rows")
-    disposition = f'attachment; filename="{name}-{book.day}.csv"'
-    return Response(content, headers={"Content-Disposition": disposition}, media_type="text/csv")
+    return Response(content, headers=attachment(f"{name}-{book.day}.csv"), media_type="text/csv")

@@ -69,7 +69,8 @@ def get_scores(
     _: Reader, live: LiveView, customers: Annotated[list[Id], Body(embed=True, max_length=MAX_PAGE)]
 ) -> Batch:
     """The scores of up to 1,000 customers."""
-    live.scores.refresh()
+    if not all(map(live.scores.knows, customers)):
+        live.scores.refresh()
     found = [(customer, live.scores.find(customer)) for customer in customers]
     return Batch([s for _, s in found if s], [customer for customer, s in found if s is None])
 
