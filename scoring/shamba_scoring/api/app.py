@@ -6,7 +6,7 @@ from contextlib import ExitStack, asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi_offline import FastAPIOffline
 
@@ -19,7 +19,6 @@ from shamba_scoring.api.problems import (
     MAX_BODY_BYTES,
     MAX_UPLOAD_BYTES,
     Failure,
-    problem_of,
 )
 from shamba_scoring.api.routes import (
     customers,
@@ -51,6 +50,9 @@ def create_app(
     routers: Sequence[APIRouter] = (),
 ) -> FastAPI:
     """Make the app. `ready` gives each other part's problem, or None; it must not block."""
+    # The console is built on this package, so it cannot be imported along with it.
+    from shamba_scoring.console import routes as console
+
     live, keyring = Live(store), Keyring(store)
 
     @asynccontextmanager
@@ -83,14 +85,11 @@ def create_app(
     )
     for router in routers:
         app.include_router(router, responses=_FAILURES)
+    app.include_router(console.router, max_body_size=MAX_BODY_BYTES)
 
     for kind in (*EXPECTED, Exception):
-        app.add_exception_handler(kind, _explain)
+        app.add_exception_handler(kind, console.explain)
     app.add_middleware(GZipMiddleware, compresslevel=4)
     app.add_middleware(Protection)
     app.add_middleware(ScoreShortCut, keyring=keyring, scores=live.scores)
     return app
-
-
-def _explain(request: Request, error: Exception) -> Response:
-    return problem_of(error).as_json()

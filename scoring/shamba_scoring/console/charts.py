@@ -1,4 +1,4 @@
-"""The geometry of the customer's charts. Templates draw it as SVG.
+"""The geometry of the charts. Templates draw it as SVG.
 
 Across, the unit is one day. Down, it is a hundredth of a lane's height, or an hour in the heat map.
 """
@@ -15,7 +15,6 @@ from shamba_featurestore.calendar import Calendar
 from shamba_scoring.activity import Activity
 from shamba_scoring.history import Revision
 from shamba_scoring.policy import Policy
-from shamba_scoring.portfolio.conditions import Condition
 
 _HEAT_LEVELS = 5
 _MOST_DATES = 8
@@ -79,7 +78,7 @@ def risk_lane(revisions: Sequence[Revision], axis: Axis, now: datetime, policy: 
         for start, stop, s in zip(edges, edges[1:], (r.score for r in revisions), strict=False)
         if s.probability is not None and stop > 0 and start < axis.days
     ]
-    top = min(1, _round_up(max([policy.decline_from * 1.1, *(v[2] for *_, v in steps)])))
+    top = min(1, round_up(max([policy.decline_from * 1.1, *(v[2] for *_, v in steps)])))
     line, area, end = [], [], None
     for start, stop, values in steps:
         y, low, high = (_down(value, top) for value in values)
@@ -96,7 +95,7 @@ def soil_lane(activity: Activity) -> Lane | None:
     ]
     if not known:
         return None
-    top = _round_up(max(value for _, value in known))
+    top = round_up(max(value for _, value in known))
     line, area = [], []
     for _, group in groupby(enumerate(known), key=lambda item: item[1][0] - item[0]):
         run = [(x, _down(value, top)) for _, (x, value) in group]
@@ -116,10 +115,12 @@ def heat_map(activity: Activity) -> Heat:
     return Heat(top, shades, _cells(np.isnan(values)))
 
 
-def condition_runs(activity: Activity) -> list[tuple[Condition, date, int]]:
-    """Give each run of like days as its condition, first day and length."""
-    runs = [list(days) for _, days in groupby(activity.days, key=lambda day: day.condition)]
-    return [(run[0].condition, run[0].day, len(run)) for run in runs]
+def round_up(value: float) -> float:
+    """Give a round number for the top of a scale."""
+    if value <= 0:
+        return 1
+    power = 10.0 ** math.floor(math.log10(value))
+    return next(step * power for step in (1, 2, 3, 4, 5, 6, 8, 10) if step * power >= value)
 
 
 def _cells(marked: np.ndarray) -> str:
@@ -130,10 +131,3 @@ def _cells(marked: np.ndarray) -> str:
 
 def _down(value: float, top: float) -> float:
     return round(100 * (1 - min(max(value / top, 0), 1)), 1)
-
-
-def _round_up(value: float) -> float:
-    if value <= 0:
-        return 1
-    power = 10.0 ** math.floor(math.log10(value))
-    return next(step * power for step in (1, 2, 3, 4, 5, 6, 8, 10) if step * power >= value)

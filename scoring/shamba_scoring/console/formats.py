@@ -1,5 +1,6 @@
 """Numbers and dates as a reader wants them. Whatever is unknown shows as a dash."""
 
+import re
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from urllib.parse import quote
@@ -29,7 +30,7 @@ def short(number: Decimal | float | None) -> str:
     if number is None:
         return DASH
     rounded = float(f"{number:.3g}")
-    size, suffix = next((pair for pair in _SIZES if rounded >= pair[0]), (1, ""))
+    size, suffix = next((pair for pair in _SIZES if abs(rounded) >= pair[0]), (1, ""))
     return f"{rounded / size:g}{suffix}"
 
 
@@ -62,6 +63,10 @@ def ago(moment: datetime | None, now: datetime) -> str:
         if now - moment >= span:
             return f"{counted((now - moment) // span, unit)} ago"
     return "just now"
+
+
+def dialled(phone: str) -> str:
+    return re.sub(r"[^+0-9]", "", phone)
 
 
 def segment(text: str) -> str:

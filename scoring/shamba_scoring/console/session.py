@@ -31,7 +31,8 @@ async def _signed_in(request: Request) -> Actor:
     session = request.cookies.get(SESSION_COOKIE)
     actor = await keyring_of(request).holder(session) if session else None
     if actor is None:
-        here = quote(request.scope["path"]) + (f"?{request.url.query}" if request.url.query else "")
+        path, query = quote(request.scope["path"]), request.scope["query_string"].decode("latin-1")
+        here = f"{path}?{query}" if query else path
         back = f"?{urlencode({'next': here})}" if request.method == "GET" and here != "/" else ""
         raise HTTPException(303, "Sign in first.", {"Location": SIGN_IN + back})
     request.state.actor = actor

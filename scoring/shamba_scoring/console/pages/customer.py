@@ -1,4 +1,4 @@
-"""One customer's page, and its forms: deciding and erasing."""
+"""One customer's page, and its form for a decision."""
 
 import secrets
 from collections.abc import Mapping
@@ -10,13 +10,12 @@ from fastapi.responses import RedirectResponse
 from pydantic import ValidationError
 
 from shamba_featurestore.errors import ShambaError
-from shamba_scoring.activity import read_activity
 from shamba_scoring.api.access import LiveView
 from shamba_scoring.api.parameters import PathId
 from shamba_scoring.api.problems import Problem, problem_of
-from shamba_scoring.console import charts
 from shamba_scoring.console.rendering import render
 from shamba_scoring.console.session import Posted, User
+from shamba_scoring.console.timeline import read_timeline
 from shamba_scoring.decisions import desk
 from shamba_scoring.decisions.records import read_decisions
 from shamba_scoring.decisions.requests import DecisionRequest
@@ -39,8 +38,10 @@ def show_customer(
     live: LiveView,
     customer: PathId,
     weeks: Annotated[int, Query(ge=1, le=52)] = _WEEKS,
+    moved: Annotated[int, Query(ge=1, le=366)] = TREND_SPAN.days,
 ) -> Response:
-    return _page(request, user, live, customer, weeks)
+    """The charts cover `weeks`, and the account of why the score moved covers `moved` days."""
+    return _page(request, user, live, customer, weeks=weeks, moved=moved)
 
 
 @router.post("/decisions")
@@ -50,7 +51,7 @@ def submit_decision(request: Request, user: User, live: LiveView, fields: Posted
         decision = desk.decide(live, user, DecisionRequest.model_validate(fields))
     except (ShambaError, ValidationError) as error:
         customer = fields.get("customer", "")
-        return _page(request, user, live, customer, _WEEKS, problem_of(error), fields)
+        return _page(request, user, live, customer, problem=problem_of(error), typed=fields)
     return RedirectResponse(f"/decisions/{decision.id}", 303)
 
 
@@ -59,42 +60,35 @@ def _page(
     user: Actor,
     live: Live,
     customer: str,
-    weeks: int,
+    *,
+    weeks: int = _WEEKS,
+    moved: int = TREND_SPAN.days,
     problem: Problem | None = None,
     typed: Mapping[str, str] | None = None,
 ) -> Response:
     store, score = live.store, live.scores.require(customer)
     book, history = live.book(including=customer), History(store, live.scores.scale, customer)
     profile = read_profile(book, user, customer)
-    now, span = max(store.now(), live.scores.version), timedelta(weeks=weeks)
-
-    last = store.today() - timedelta(days=1)
-    if score.last_day and score.last_day <= last - span:
-        last = score.last_day + span / 4  # Long silent: show the last that was heard, not a blank.
-    activity = read_activity(store, book, customer, last, span.days)
-    axis = charts.Axis(activity.days[0].day, span.days + 1, store.calendar)
-
-    decisions, _ = read_decisions(store, customer=customer, limit=_DECISIONS_SHOWN)
+    now = max(store.now(), live.scores.version)
+    decisions, decided = read_decisions(store, customer=customer, limit=_DECISIONS_SHOWN)
     return render(
         request,
         "customer.html",
-        problem.status if problem else 200,
+        problem,
+        follows={"customer": customer},
         score=score,
+        min_days=store.settings.min_days,
         profile=profile,
         paid_through=book.loans.paid_through,
-        move=history.move(now - TREND_SPAN, now),
-        policy=live.policy,
-        min_days=store.settings.min_days,
         weeks=weeks,
-        axis=axis,
-        activity=activity,
-        risk=charts.risk_lane(history.revisions(), axis, now, live.policy),
-        heat=charts.heat_map(activity),
-        soil=charts.soil_lane(activity),
-        runs=charts.condition_runs(activity),
+        timeline=read_timeline(live, book, profile, score, history.revisions(), weeks),
+        is_flow=store.settings.channel_for("flow") is not None,
+        moved=moved,
+        move=history.move(now - timedelta(days=moved), now),
+        policy=live.policy,
         advice=desk.advise(live, score, profile.loans).advice,
         decisions=decisions,
+        decided=decided,
         request_id=secrets.token_hex(16),
-        problem=problem,
         typed=typed or {},
     )

@@ -9,6 +9,7 @@ from fastapi.responses import RedirectResponse
 
 from shamba_scoring import keys
 from shamba_scoring.api.access import SESSION_COOKIE, LiveView
+from shamba_scoring.api.problems import Problem
 from shamba_scoring.console.rendering import ASSETS, render
 from shamba_scoring.console.session import SIGN_IN, Posted, same_site_form
 from shamba_scoring.errors import NotFoundError
@@ -17,6 +18,7 @@ router = APIRouter()
 
 # To a browser, `//host` and `/\host` lead to another site.
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+_REFUSED = Problem(401, "This key is not valid, or was revoked. Check it, or ask for another.")
 
 
 @router.get("/static/{name}")
@@ -29,7 +31,7 @@ async def send_asset(name: str) -> Response:
 
 @router.get(SIGN_IN)
 def show_sign_in(request: Request) -> Response:
-    return render(request, "sign_in.html", refused=False)
+    return render(request, "sign_in.html")
 
 
 @router.post(SIGN_IN)
@@ -38,7 +40,7 @@ def sign_in(
 ) -> Response:
     session = keys.open_session(live.store, fields.get("key", "").strip())
     if session is None:
-        return render(request, "sign_in.html", 401, refused=True)
+        return render(request, "sign_in.html", _REFUSED)
     wanted = request.query_params.get("next", "")
     response = RedirectResponse(wanted if _OWN_PATH.fullmatch(wanted) else "/", 303)
     response.set_cookie(
