@@ -122,7 +122,7 @@ def json_and_pyarrow(backlog: Backlog) -> Run:
 
 def pathway(backlog: Backlog) -> Run:
     with _subscriber(peer_python("pathway", *_PATHWAY), "pathway_days.py", backlog) as (run, out):
-        backlog.check(pd.read_json(out, dtype=False, convert_dates=False))
+        backlog.check(pd.DataFrame(json.loads(out.read_text())))
     return run
 
 
@@ -132,6 +132,15 @@ def paho_loop(backlog: Backlog) -> Run:
     return run
 
 
+class _ForRival(Mosquitto):
+    """Gives intake's rights to a plainer name, which Pathway can put in a URI."""
+
+    def _write(self) -> None:
+        super()._write()
+        for file in (self._folder / "passwords", self._folder / "acl"):
+            file.write_text(file.read_text().replace(INTAKE_USER, "rival"))
+
+
 @contextmanager
 def _subscriber(python: Path, script: str, backlog: Backlog) -> Iterator[tuple[Run, Path]]:
     """Feed a rival through Mosquitto. It prints a line when it has all, then saves its result."""
@@ -139,8 +148,8 @@ def _subscriber(python: Path, script: str, backlog: Backlog) -> Iterator[tuple[R
         folder = Path(scratch)
         store = make_store(folder / "home")
         passwords, pieces, out = backlog.enrol(store), backlog.by_gateway, folder / "out"
-        with Mosquitto(store, folder / "mosquitto", extra="log_type subscribe") as broker:
-            login = INTAKE_USER, broker.link.password_file.read_text().strip()
+        with _ForRival(store, folder / "mosquitto", extra="log_type subscribe") as broker:
+            login = "rival", broker.link.password_file.read_text().strip()
             command = map(str, [python, _RIVALS / script, broker.port, *login, backlog.total, out])
             with subprocess.Popen(list(command), stdout=subprocess.PIPE) as rival:
                 try:

@@ -10,9 +10,18 @@ import numpy as np
 import pyarrow as pa
 
 from shamba_featurestore import duck
-from shamba_featurestore.ordering import is_first, sort_rows
+from shamba_featurestore.ordering import (
+    Index,
+    Mask,
+    integers,
+    is_first,
+    sort_rows,
+    sorted_groups,
+    take,
+)
 
 KEY = ("device", "t")
+_ARRIVAL = ("known_at", "stored_at", "assumed")
 
 
 def resolved_sql(source: str, channels: Sequence[str]) -> str:
@@ -29,15 +38,21 @@ def resolved_sql(source: str, channels: Sequence[str]) -> str:
 
 def resolve(rows: pa.Table, channels: Sequence[str]) -> pa.Table:
     """Give one row per device and time, sorted by them, with when anything of it first came."""
-    rows = sort_rows(rows, KEY)
-    rows = rows.append_column("first_known_at", rows["known_at"])
-    columns = [*_columns(channels), "first_known_at"]
-    repeated = _is_repeated(rows)
-    if not repeated.any():
-        return rows.select(columns)
-    single = rows.select(columns).filter(~repeated)
-    winners = duck.query(_winners_sql("repeated", channels), repeated=rows.filter(repeated))
-    return sort_rows(pa.concat_tables([single, winners.select(columns).cast(single.schema)]), KEY)
+    order, first = sorted_groups(rows, KEY)
+    wanted = rows.select(_columns(channels))
+    if not first.all():
+        needed = ~_is_replay(rows, order, first)
+        order, first = order[needed], np.diff(np.cumsum(first)[needed], prepend=0) > 0
+    if first.all():
+        found = take(wanted, order)
+        return found.append_column("first_known_at", found["known_at"])
+
+    repeated = _is_repeated(first)
+    winners = duck.query(_winners_sql("repeated", channels), repeated=rows.take(order[repeated]))
+    wanted = wanted.append_column("first_known_at", wanted["known_at"])
+    winners = sort_rows(winners.select(wanted.column_names).cast(wanted.schema), KEY)
+    order[first & repeated] = len(wanted) + np.arange(len(winners))
+    return take(pa.concat_tables([wanted, winners]), order[first])
 
 
 def drop_replays(rows: pa.Table) -> pa.Table:
@@ -45,32 +60,38 @@ def drop_replays(rows: pa.Table) -> pa.Table:
 
     The rows must be sorted so that those of a device and time stand together.
     """
-    repeated = _is_repeated(rows)
-    if not repeated.any():
-        return rows
-    same = [c for c in rows.column_names if c not in ("known_at", "stored_at", "assumed")]
-    numbered = rows.append_column("_row", pa.array(np.arange(len(rows)))).filter(repeated)
-    replays = duck.query(
-        f"""
-        select _row from numbered where not correction
-        qualify stored_at >= min(stored_at) over (
-            partition by {", ".join(map(duck.identifier, same))} order by known_at, stored_at
-            rows between unbounded preceding and 1 preceding)
-        """,
-        numbered=numbered,
-    )
-    keep = np.ones(len(rows), bool)
-    keep[replays["_row"].to_numpy()] = False
-    return rows.filter(keep)
+    replays = _is_replay(rows, np.arange(len(rows)), is_first(rows, KEY))
+    return rows.filter(~replays) if replays.any() else rows
 
 
 def _columns(channels: Sequence[str]) -> list[str]:
     return ["device", "t", *channels, "day", "known_at", "assumed", "time_repaired"]
 
 
-def _is_repeated(rows: pa.Table) -> np.ndarray:
-    first = is_first(rows, KEY)
+def _is_repeated(first: Mask) -> Mask:
     return ~(first & np.roll(first, -1))
+
+
+def _is_replay(rows: pa.Table, order: Index, first: Mask) -> Mask:
+    """Mark the replays among rows taken in an order, in which `first` marks each new key."""
+    places = np.flatnonzero(_is_repeated(first))
+    replay = np.zeros(len(order), bool)
+    if len(places) == 0:
+        return replay
+    rows = rows.take(order[places])
+    content = [np.cumsum(first[places])] + [
+        np.asarray(rows[name].cast(pa.float64()).fill_null(np.nan)).view(np.int64)
+        for name in rows.column_names
+        if name not in (*KEY, "day", *_ARRIVAL)
+    ]
+    known_at, stored_at, assumed = (integers(rows[name]) for name in _ARRIVAL)
+    by_arrival = np.lexsort([assumed, stored_at, known_at, *content])
+    later, earlier = by_arrival[1:], by_arrival[:-1]
+    again = (stored_at[later] >= stored_at[earlier]) & ~np.asarray(rows["correction"])[later]
+    for column in content:
+        again &= column[later] == column[earlier]
+    replay[places[later[again]]] = True
+    return replay
 
 
 def _winners_sql(source: str, channels: Sequence[str]) -> str:

@@ -10,6 +10,11 @@ from shamba_featurestore.ordering import Index, integers, is_first, sort_rows
 
 KEY = ["device", "day"]
 
+_FOLDS = {"first_stored": np.minimum, "last_stored": np.maximum, "rows": np.add}
+NOTHING = pa.schema(
+    {"device": pa.string(), "day": pa.date32()} | dict.fromkeys(_FOLDS, pa.int64())
+).empty_table()
+
 
 def summarise(readings: pa.Table) -> pa.Table:
     """Reduce `device`, `day` and `stored_at` to an entry for each device and day."""
@@ -49,8 +54,7 @@ def still_matters(summary: pa.Table, done: Position) -> pa.Table:
 def _reduce(entries: pa.Table) -> pa.Table:
     """Merge neighbouring entries of the same device and day."""
     first = np.flatnonzero(is_first(entries, KEY))
-    folds = {"first_stored": np.minimum, "last_stored": np.maximum, "rows": np.add}
     return pa.table(
         {name: entries[name].take(first) for name in KEY}
-        | {name: fold.reduceat(integers(entries[name]), first) for name, fold in folds.items()}
+        | {name: fold.reduceat(integers(entries[name]), first) for name, fold in _FOLDS.items()}
     )

@@ -1,6 +1,7 @@
 """Keep the stored days up to date with the readings, whoever wrote those."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 from shamba_featurestore import Store
 from shamba_featurestore.days import Position, add_days, days_table, look_back, position
 from shamba_featurestore.ordering import integers, is_among, sort_rows
+from shamba_featurestore.parallel import in_parallel
 from shamba_featurestore.readings import read_readings, readings_table
 from shamba_featurestore.windows import Days, window
 from shamba_stream import closing
@@ -30,7 +32,7 @@ class DayKeeper:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._readings, self._days = readings_table(store), days_table(store)
-        self._summary = pa.table({})
+        self._summary = closing.NOTHING
         self._seen: Position | None = None
         self._done: Position | None = None
 
@@ -41,33 +43,45 @@ class DayKeeper:
             return 0
         with self._store.lock("days"):
             now, done = self._now(), position(self._store)
-            summary = self._summarise(done, now)
+            summary, untouched = self._summarise(done, now)
             due = self._with_followers(summary.filter(closing.is_due(summary, done, now)))
             written = 0
-            for chunk in _chunks(due):
-                written += len(chunk)
-                add_days(self._store, self._window(chunk, now), now, completes=written == len(due))
+            for count, days in in_parallel(partial(self._window, now=now), _chunks(due)):
+                written += count
+                add_days(self._store, days, now, completes=written == len(due))
                 if progress:
                     progress(written, len(due))
             self._seen, self._done = now, now if written else done
-            self._summary = closing.still_matters(summary, self._done)
+            kept = [untouched, closing.still_matters(summary, self._done)]
+            self._summary = pa.concat_tables(kept).combine_chunks()
         return written
 
     def _now(self) -> Position:
         closed_through = self._store.calendar.closed_through(self._store.now())
         return Position(self._readings.version(), closed_through)
 
-    def _summarise(self, done: Position, now: Position) -> pa.Table:
-        """Cover every day that is open at either position, or has changed between them."""
-        stored_at = pc.field("stored_at")
-        if self._seen is None or _precedes(now, self._seen) or _precedes(done, self._done):
+    def _summarise(self, done: Position, now: Position) -> tuple[pa.Table, pa.Table]:
+        """Cover every day that is open at either position, or has changed between them.
+
+        The second table holds the devices to which nothing has happened since the last look.
+        """
+        stored_at, seen = pc.field("stored_at"), self._seen
+        if seen is None or _precedes(now, seen) or _precedes(done, self._done):
             open_after = min(done.closed_through, now.closed_through)
-            wanted, parts = (stored_at > done.version) | (pc.field("day") > open_after), []
-        else:
-            wanted, parts = stored_at > self._seen.version, [self._summary]
-        nothing = self._readings.spec.stored_schema.empty_table()
-        files = self._readings.scan(_COLUMNS, wanted & (stored_at <= now.version))
-        return closing.combine([closing.summarise(nothing), *parts, *map(closing.summarise, files)])
+            wanted = (stored_at > done.version) | (pc.field("day") > open_after)
+            return self._scan(wanted & (stored_at <= now.version)), closing.NOTHING
+        new = self._scan((stored_at > seen.version) & (stored_at <= now.version))
+        if now.closed_through > seen.closed_through:
+            return closing.combine([self._summary, new]), closing.NOTHING
+        touched = pc.is_in(self._summary["device"], new["device"].combine_chunks())
+        untouched = self._summary.filter(pc.invert(touched))
+        return closing.combine([self._summary.filter(touched), new]), untouched
+
+    def _scan(self, where: pc.Expression) -> pa.Table:
+        summary = closing.NOTHING
+        for rows in self._readings.scan(_COLUMNS, where):
+            summary = closing.combine([summary, closing.summarise(rows)])
+        return summary
 
     def _with_followers(self, due: pa.Table) -> pa.Table:
         """Add the stored days whose counters start from a day that is due."""
@@ -81,7 +95,7 @@ class DayKeeper:
             [due, after.filter(is_among(after, stored, KEY) & ~is_among(after, due, KEY))]
         )
 
-    def _window(self, keys: pa.Table, now: Position) -> Days:
+    def _window(self, keys: pa.Table, now: Position) -> tuple[int, Days]:
         span = pc.min_max(keys["day"]).as_py()
         reach = look_back(self._store.settings)
         readings = read_readings(
@@ -92,7 +106,7 @@ class DayKeeper:
             version=now.version,
         )
         days = window(readings, self._store.settings)
-        return days.filter(is_among(days.table, keys, KEY))
+        return len(keys), days.filter(is_among(days.table, keys, KEY))
 
 
 def _precedes(one: Position, other: Position | None) -> bool:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
+from itertools import chain, pairwise
 from typing import Self
 from zoneinfo import ZoneInfo
 
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 
 from shamba_featurestore.calendar import TIMESTAMP, Calendar
 from shamba_featurestore.errors import ShambaError
-from shamba_featurestore.ordering import Index, integers, sort_rows
+from shamba_featurestore.ordering import Index, integers, is_first, sort_rows
+from shamba_featurestore.parallel import in_parallel
 from shamba_featurestore.settings import Settings
 from shamba_featurestore.windows import counters, levels, pace, pumping
 from shamba_featurestore.windows.feature import Computed, Feature, Floats
@@ -27,6 +29,7 @@ _HEAD = {
     "first_known_at": TIMESTAMP,
     "known_at": TIMESTAMP,
 }
+_BLOCK_READINGS = 100_000
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,19 @@ def window(readings: pa.Table, settings: Settings) -> Days:
     A day depends on its own readings alone, but for a counter's first step, which is taken from
     the last total of the day before.
     """
+    days = list(in_parallel(partial(_window, settings=settings), _blocks(readings)))
+    return days[0] if len(days) == 1 else Days.concat(days)
+
+
+def _blocks(readings: pa.Table) -> list[pa.Table]:
+    """Sort, and cut between devices into pieces that fit the processor's cache."""
     readings = sort_rows(readings, ["device", "t"])
+    starts = np.flatnonzero(is_first(readings, ["device"]))
+    cuts = starts[1:][np.diff(starts // _BLOCK_READINGS) > 0].tolist()
+    return [readings[start:stop] for start, stop in pairwise([0, *cuts, len(readings)])]
+
+
+def _window(readings: pa.Table, settings: Settings) -> Days:
     grid = _grid(readings, settings)
     seen = pace.measure(grid, settings)
     known_at = _times(readings, "known_at", "t")

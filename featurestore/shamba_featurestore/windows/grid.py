@@ -4,13 +4,10 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from shamba_featurestore.calendar import DAY_US, MINUTE_US, Calendar
-from shamba_featurestore.ordering import Index, integers, is_first
+from shamba_featurestore.ordering import Index, Mask, integers, is_first
 from shamba_featurestore.windows.feature import Floats
-
-Mask = NDArray[np.bool_]
 
 
 class Grid:
@@ -19,7 +16,9 @@ class Grid:
     def __init__(self, readings: pa.Table, calendar: Calendar, slot_minutes: int) -> None:
         self.slots = 1440 // slot_minutes
         self.t = integers(readings["t"])
-        day, self.wall_us = np.divmod(calendar.wall_micros(self.t), DAY_US)
+        wall_us = calendar.wall_micros(self.t)
+        day = wall_us // DAY_US  # Several times faster than divmod.
+        self.wall_us = wall_us - day * DAY_US
 
         self.starts_device = is_first(readings, ["device"])
         self.starts_day = self.starts_device.copy()

@@ -6,10 +6,10 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from shamba_featurestore.calendar import MINUTE_US
-from shamba_featurestore.ordering import integers
+from shamba_featurestore.ordering import Mask, integers
 from shamba_featurestore.settings import Settings
 from shamba_featurestore.windows.feature import Computed, Feature, Floats
-from shamba_featurestore.windows.grid import Grid, Mask
+from shamba_featurestore.windows.grid import Grid
 
 _STEPS = (1, 2, 3, 5, 6, 10, 12, 15, 20, 30)
 _PACES_US = np.array([*(s * 1e6 for s in _STEPS), *(m * 6e7 for m in (*_STEPS, 60))])
