@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from shamba_edge_agent.wire.receipts import Receipt
 from shamba_featurestore import Store
 from shamba_stream.acceptance import accept
-from shamba_stream.forms.compact import size_as_json
+from shamba_stream.forms import weight
 from shamba_stream.messages import Message
 
 log = logging.getLogger(__name__)
@@ -31,19 +31,20 @@ class Intake:
 
     def __init__(self, store: Store, accept: Accept = accept) -> None:
         self._store, self._accept = store, accept
-        self._queue: deque[Message] = deque()
+        self._queue: deque[tuple[Message, int]] = deque()
         self._queued_bytes = 0
         self._changed = threading.Condition(threading.Lock())
         self._problem: str | None = None
 
     def submit(self, message: Message) -> bool:
         """Queue a message, or return False if the queue is full. Never blocks."""
+        size = weight(message.form, message.payload) + _MESSAGE_OVERHEAD_BYTES
         with self._changed:
             before = self._queued_bytes
             if before >= _QUEUE_BYTES:
                 return False
-            self._queue.append(message)
-            self._queued_bytes += _weight(message)
+            self._queue.append((message, size))
+            self._queued_bytes += size
             if before == 0 or before < _WORTH_A_COMMIT_BYTES <= self._queued_bytes:
                 self._changed.notify()
         return True
@@ -68,11 +69,12 @@ class Intake:
             self._changed.wait_for(
                 lambda: self._queued_bytes >= _WORTH_A_COMMIT_BYTES, not_before - time.monotonic()
             )
-            group, size = [], 0
-            while self._queue and size < _GROUP_BYTES:
-                group.append(self._queue.popleft())
-                size += _weight(group[-1])
-            self._queued_bytes -= size
+            group, taken = [], 0
+            while self._queue and taken < _GROUP_BYTES:
+                message, size = self._queue.popleft()
+                group.append(message)
+                taken += size
+            self._queued_bytes -= taken
             return group
 
     def _commit(self, group: list[Message]) -> bool:
@@ -88,8 +90,3 @@ class Intake:
         for message, receipt in zip(group, receipts, strict=True):
             message.reply([receipt])
         return True
-
-
-def _weight(message: Message) -> int:
-    size = size_as_json if message.form == "compact" else len
-    return size(message.payload) + _MESSAGE_OVERHEAD_BYTES
