@@ -20,7 +20,8 @@ SHRINKAGES = (PLAIN.shrinkage_days, 3.0, 21.0)
 # Prior standard deviations of a source's weights. Zero leaves the source out.
 SPREADS = (0.0, 0.1, 0.25, 0.6)
 
-_CLEARLY_BETTER = 1.5  # in log-likelihood
+_SMALLEST_GAIN = 1.5  # in log-likelihood
+_STANDARD_ERRORS = 2.0
 _SLOPE_SPREAD = 2.0  # log-odds for one standard deviation of evidence
 _INTERCEPT_SPREAD = 10.0
 _SHORT_HISTORY_DAYS = 7
@@ -100,7 +101,8 @@ def _centred(option: Aggregation, timeline: Timeline, logits: Floats) -> Aggrega
     )
 
 
-def _merit(option: Aggregation, timeline: Timeline, logits: Floats, labels: Floats) -> float:
+def _merit(option: Aggregation, timeline: Timeline, logits: Floats, labels: Floats) -> Floats:
+    """Give the log-likelihood of each case's label, once the option's evidence is calibrated."""
     seen = timeline.last_day != NO_DAY
     # Only short histories beside long ones show how far a few days can be trusted.
     recent = timeline.age < _SHORT_HISTORY_DAYS
@@ -108,11 +110,20 @@ def _merit(option: Aggregation, timeline: Timeline, logits: Floats, labels: Floa
     short = option.evidence(timeline.take(recent), logits[recent])[seen]
     rows = design(np.r_[long, short], (), {})
     weights = np.repeat([0.75, 0.25], seen.sum())
-    return _fit(rows, np.tile(labels[seen], 2), np.empty(0), weights).log_evidence
+    twice = np.tile(labels[seen], 2)
+    fitted = rows @ _fit(rows, twice, np.empty(0), weights).coefficients
+    return np.asarray((-weights * _misfit(fitted, twice)).reshape(2, -1).sum(axis=0))
 
 
-def _plain_unless_beaten(merits: list[float]) -> int:
-    return int(np.argmax([merits[0] + _CLEARLY_BETTER, *merits[1:]]))
+def _plain_unless_beaten(merits: list[Floats]) -> int:
+    """Give the best option, counting no gain that one or two surprising customers could explain."""
+    gains = np.array(merits) - merits[0]
+    total, error = gains.sum(axis=1), gains.std(axis=1) * np.sqrt(gains.shape[1])
+    return int(np.argmax(total * (total > np.maximum(_STANDARD_ERRORS * error, _SMALLEST_GAIN))))
+
+
+def _misfit(logits: Floats, labels: Floats) -> Floats:
+    return np.asarray(np.logaddexp(0, logits) - labels * logits)
 
 
 def _fit(rows: Floats, labels: Floats, term_spreads: Floats, weights: Floats) -> _Posterior:
@@ -131,11 +142,10 @@ def _fit(rows: Floats, labels: Floats, term_spreads: Floats, weights: Floats) ->
     def loss(beta: Floats) -> float:
         if beta[1] <= 0:
             return np.inf
-        logits = x @ beta
-        misfit = weights @ (np.logaddexp(0, logits) - labels * logits)
+        misfit = weights @ _misfit(x @ beta, labels)
         return float(misfit + precisions @ beta**2 / 2 - np.log(beta[1]))
 
-    # Newton's method: the approximation needs the curvature anyway, and a run makes hundreds of fits.
+    # Newton's method: the approximation needs the curvature anyway, and a run makes many fits.
     beta = np.r_[0.0, 0.5, np.zeros(len(term_spreads))]
     for _ in range(_MOST_STEPS):
         p = sigmoid(x @ beta)

@@ -51,7 +51,7 @@ class Term(Record):
 
     def values(self, facts: Facts) -> Floats:
         scaled = (self.raw(facts).clip(self.low, self.high) - self.centre) / self.scale
-        return np.nan_to_num(scaled)
+        return np.asarray(np.nan_to_num(scaled))
 
     @property
     def topic(self) -> str:
@@ -75,7 +75,7 @@ class Stage(Record):
 
     def logits(self, evidence: Floats, facts: Facts) -> Floats:
         coefficients = np.array([self.intercept, self.slope, *self.weights])
-        return design(evidence, self.terms, facts) @ coefficients
+        return np.asarray(design(evidence, self.terms, facts) @ coefficients)
 
     def margins(self, evidence: Floats, variance: Floats, facts: Facts) -> Floats:
         """Give half the width of each 95% interval, in log-odds.
