@@ -86,7 +86,8 @@ def shadow(
     registry = _registry(home)
     (registry.unshadow if stop else registry.shadow)(model_id)
     shadows = [bundle.manifest.id for bundle in registry.shadows()]
-    emit({"shadows": shadows}, f"In shadow: {', '.join(shadows) or 'none'}.", as_json=as_json)
+    text = f"In shadow: {', '.join(shadows)}. Their scores go to the SQL view shadow_scores."
+    emit({"shadows": shadows}, text if shadows else "No model is in shadow.", as_json=as_json)
 
 
 @app.command()

@@ -49,3 +49,12 @@ class Blend:
             graph.op("Mean", *(node.logit for node in nodes)),
             graph.op("Mean", *told) if len(told) == len(nodes) else None,
         )
+
+    def describe(self) -> dict[str, str]:
+        if len(self.members) == 1:
+            return self.members[0].describe()
+        return {
+            f"{fact} (part {number})": value
+            for number, member in enumerate(self.members, start=1)
+            for fact, value in member.describe().items()
+        }

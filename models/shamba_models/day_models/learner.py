@@ -42,6 +42,9 @@ class Fitted(Protocol):
     def add_to(self, tensor: Value, features: Value) -> Nodes:
         """Add the model, preprocessing included, to a graph."""
 
+    def describe(self) -> dict[str, str]:
+        """Give what fitting settled on, in words for the card."""
+
 
 class Learner(Protocol):
     """Bound to one set of days, so that folds share whatever needs no labels."""

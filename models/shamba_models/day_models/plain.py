@@ -32,6 +32,9 @@ class Indifferent:
         zeros = features.slice(0, 1, axis=1).fill_nan(0.0) * 0.0
         return Nodes(zeros, zeros * np.ones(len(self.topics.all), np.float32))
 
+    def describe(self) -> dict[str, str]:
+        return {}
+
 
 @dataclass(frozen=True)
 class LogisticLearner:
@@ -59,3 +62,6 @@ class FittedLogistic:
         standard = self.head.add_scaling(features)
         by_topic = np.eye(len(topics.all), dtype=np.float32)[topics.of_features] * weights
         return Nodes(standard @ weights + self.head.bias[1:], standard @ by_topic)
+
+    def describe(self) -> dict[str, str]:
+        return {"Columns": str(len(self.head.weights))}

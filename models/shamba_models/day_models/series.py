@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from shamba_models.catalogue import create
 from shamba_models.day_models.learner import Lesson, Nodes, Rows
 from shamba_models.evaluation.metrics import Floats
 from shamba_models.graphs.builder import Value
+from shamba_models.graphs.gaps import fill_from_other_days
+from shamba_models.graphs.runtime import Transform
 from shamba_models.series.base import Progress, SeriesClassifier, ServedClassifier
 from shamba_models.serving.arrays import DayArrays
 
@@ -40,13 +43,25 @@ class SeriesLearner:
         kept = self._thin(lesson.rows)
         unlabelled = lesson.unlabelled[self._thin(lesson.unlabelled)]
         estimator = self.estimator().fit(
-            self.days.tensor(lesson.rows[kept]),
+            self.filled(self.days.tensor(lesson.rows[kept])),
             lesson.labels[kept].astype(int),
             sample_weight=lesson.weights[kept],
             groups=lesson.customers[kept],
-            unlabelled=self.days.tensor(unlabelled) if len(unlabelled) else None,
+            unlabelled=self.filled(self.days.tensor(unlabelled)) if len(unlabelled) else None,
         )
-        return FittedSeries(self.days, estimator)
+        return FittedSeries(self, estimator)
+
+    def fill(self, tensor: Value) -> Value:
+        """Add the nodes that stand in for a sequence's missing days."""
+        inputs = self.days.inputs
+        if inputs.span_days == 1:
+            return tensor
+        return fill_from_other_days(tensor, inputs.span_days, inputs.slots)
+
+    @cached_property
+    def filled(self) -> Transform:
+        """The same, for arrays."""
+        return Transform(self.fill, self.days.inputs.shape)
 
     def _thin(self, rows: Rows) -> Rows:
         """Choose evenly among rows. Sequences a day apart are nearly the same lesson."""
@@ -58,18 +73,22 @@ class SeriesLearner:
 
 @dataclass(frozen=True)
 class FittedSeries:
-    days: DayArrays
+    learner: SeriesLearner
     estimator: SeriesClassifier
 
     def logits(self, rows: Rows) -> Floats:
-        return np.concatenate([self.predict(part) for part in self.days.chunks(rows)])
+        return np.concatenate([self.predict(part) for part in self.learner.days.chunks(rows)])
 
     def predict(self, arrays: Arrays) -> Floats:
-        return logit(self.estimator.predict_proba(arrays["tensor"])[:, 1])
+        series = self.learner.filled(np.asarray(arrays["tensor"], np.float32))
+        return logit(self.estimator.predict_proba(series)[:, 1])
 
     def add_to(self, tensor: Value, features: Value) -> Nodes:
         assert isinstance(self.estimator, ServedClassifier)
-        graph = tensor.graph
-        both = graph.embed(self.estimator.to_onnx(), {"tensor": tensor})["probabilities"]
+        graph, series = tensor.graph, self.learner.fill(tensor)
+        both = graph.embed(self.estimator.to_onnx(), {"tensor": series})["probabilities"]
         logs = graph.op("Log", graph.op("Clip", both, 1 - SUREST, SUREST))
         return Nodes(logs.slice(1, 2, axis=1) - logs.slice(0, 1, axis=1))
+
+    def describe(self) -> dict[str, str]:
+        return self.estimator.describe()

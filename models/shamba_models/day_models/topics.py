@@ -6,6 +6,7 @@ from shamba_featurestore.channels import Channel
 from shamba_featurestore.settings import Settings
 from shamba_featurestore.windows import Feature, catalogue
 from shamba_models.graphs.quantiles import Column
+from shamba_models.graphs.views import VIEWS
 from shamba_models.serving.manifest import Topic
 
 _SUBJECTS = {"flow": "pumping", "power": "pumping", "soil": "soil moisture"}
@@ -59,11 +60,10 @@ class Topics:
         name = list(self._channels)[column.channel]
         if self._channels[name].role == "soil" and column.view == "change":
             return self._texts.index(_WETTING)
-        if column.view != "level":
-            aspect = _PATTERN
-        else:
-            aspect = _AMOUNT if column.stop - column.start == self._slots else _TIMING
-        return self._place(name, aspect)
+        whole_day = column.stop - column.start == VIEWS[column.view].steps(self._slots)
+        if not whole_day and column.view != "spectrum":
+            return self._place(name, _TIMING)
+        return self._place(name, _AMOUNT if column.view == "level" else _PATTERN)
 
     @cached_property
     def _texts(self) -> list[str]:

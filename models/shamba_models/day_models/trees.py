@@ -35,6 +35,7 @@ _FIXED: Mapping[str, object] = {
 # Below this, threads spend longer waiting for each other than working.
 _CELLS_FOR_THREADS = 30_000_000
 _FEWEST_COLUMNS = 16
+_BEYOND_CHANCE = 3.0  # standard errors
 QUICK_TREES = {"trees": 60, "learning_rate": 0.12}
 
 
@@ -98,6 +99,10 @@ class FittedTrees:
         sums = add_trees(shapes.add_to(tensor, features), trees)
         return Nodes(sums.slice(0, 1, axis=1), sums.slice(1, 1 + count, axis=1))
 
+    def describe(self) -> dict[str, str]:
+        columns = f"{len(self.kept)} of {self.learner.columns.shape[1]} columns"
+        return {"Trees": f"{self.booster.num_trees()}, on {columns}"}
+
     def _raw_scores(self, columns: NDArray[np.float32]) -> Floats:
         return np.asarray(
             self.booster.predict(columns[:, self.kept], raw_score=True, num_threads=1)
@@ -105,7 +110,7 @@ class FittedTrees:
 
 
 def telling_columns(columns: NDArray[np.float32], lesson: Lesson, per_default: float) -> Rows:
-    """Keep the columns that best tell customers apart, a few for each defaulter.
+    """Keep the columns that tell customers apart beyond chance, at most a few for each defaulter.
 
     Days multiply rows, not defaulters. Given hundreds of columns and twenty defaulters, trees
     learn to recognise those farms by their soil and panels, and miss what they have in common.
@@ -116,7 +121,8 @@ def telling_columns(columns: NDArray[np.float32], lesson: Lesson, per_default: f
     known = np.isfinite(ranks)
     centred = np.where(known, ranks - (known.sum(axis=0) + 1) / 2, 0)
     strength = np.abs(labels @ centred) / np.maximum(np.linalg.norm(centred, axis=0), 1)
-    rarer = min(labels.sum(), (1 - labels).sum())
-    return np.sort(
-        np.argsort(-strength, kind="stable")[: max(int(per_default * rarer), _FEWEST_COLUMNS)]
-    )
+    # By chance alone, a column's strength has the labels' standard deviation.
+    telling = int((strength > _BEYOND_CHANCE * labels.std()).sum())
+    affordable = int(per_default * min(labels.sum(), (1 - labels).sum()))
+    count = max(min(telling, affordable), _FEWEST_COLUMNS)
+    return np.sort(np.argsort(-strength, kind="stable")[:count])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from shamba_featurestore.calendar import day_number
 from shamba_featurestore.store import Store
 from shamba_models.aggregation.facts import payments_as_of
-from shamba_models.aggregation.stage import as_numbers
+from shamba_models.aggregation.stage import Facts, as_numbers
 from shamba_models.evaluation.estimates import Estimate
 from shamba_models.evaluation.metrics import Floats, resample
 from shamba_models.training.cohort import Cohort
@@ -84,7 +84,7 @@ class Lookback:
         cohort = self.cohort
         rows = cohort.timeline.day < self.as_of[cohort.timeline.case] - 7 * weeks
         timeline, logits = cohort.timeline.take(rows), validation.logits[:, rows]
-        facts = cohort.facts | {"payments": self.earlier_payments[weeks - 1]}
+        facts: Facts = {**cohort.facts, "payments": self.earlier_payments[weeks - 1]}
         scores = validation.gather(
             [fold.calibration.probabilities(timeline, logits, facts) for fold in validation.folds]
         )

@@ -3,7 +3,7 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from math import inf
 from numbers import Integral, Real
 from typing import Self, TypeAlias
@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from shamba_models.graphs.builder import Graph, Value
+from shamba_models.graphs.gaps import with_masks
 from shamba_models.series.cases import Cases, Floats, SeriesError, read_cases, read_series
 
 Progress: TypeAlias = Callable[[str, int, int], None]
@@ -29,9 +30,14 @@ _VALUES_AT_ONCE = 1_000_000
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class SeriesClassifier(ClassifierMixin, BaseEstimator, ABC):
-    """Classifies (cases, channels, time), or (cases, time), with NaN for missing."""
+    """Classifies (cases, channels, time), or (cases, time), with NaN for missing.
+
+    Gaps are bridged, so that an outage counts neither for nor against anyone. With `read_masks`,
+    where they lie is an input too.
+    """
 
     seed: int = 0
+    read_masks: bool = False
     progress: Progress | None = None
 
     def fit(
@@ -49,7 +55,8 @@ class SeriesClassifier(ClassifierMixin, BaseEstimator, ABC):
         """
         self._check_options()
         cases = read_cases(x, y, sample_weight, groups, unlabelled)
-        self._fit(cases, np.random.default_rng(self.seed))
+        seen = replace(cases, x=self._seen(cases.x), unlabelled=self._seen(cases.unlabelled))
+        self._fit(seen, np.random.default_rng(self.seed))
         self.classes_ = cases.classes
         self.shape_ = cases.x.shape[1:]
         return self
@@ -61,13 +68,16 @@ class SeriesClassifier(ClassifierMixin, BaseEstimator, ABC):
         if len(series) == 0:
             return np.empty((0, len(self.classes_)))
         step = max(_VALUES_AT_ONCE // max(series[0].size, 500), 1)
-        return np.concatenate(
-            [self._predict(series[start : start + step]) for start in range(0, len(series), step)]
-        )
+        parts = (series[start : start + step] for start in range(0, len(series), step))
+        return np.concatenate([self._predict(self._seen(part)) for part in parts])
 
     def predict(self, x: ArrayLike) -> NDArray[np.generic]:
         likeliest: NDArray[np.intp] = self.predict_proba(x).argmax(axis=1)
         return self.classes_[likeliest]
+
+    def describe(self) -> dict[str, str]:
+        """Give what fitting settled on, in words for a model's card."""
+        return {}
 
     @abstractmethod
     def _fit(self, cases: Cases, rng: np.random.Generator) -> None:
@@ -75,6 +85,9 @@ class SeriesClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     @abstractmethod
     def _predict(self, x: Floats) -> Probabilities: ...
+
+    def _seen(self, x: Floats) -> Floats:
+        return np.concatenate([x, np.isnan(x)], axis=1) if self.read_masks else x
 
     def _report(self, stage: str, done: int, total: int) -> None:
         log.info("%s, %s: %d of %d", type(self).__name__, stage, done, total)
@@ -105,7 +118,8 @@ class ServedClassifier(SeriesClassifier):
         """From `tensor` (batch, channels, time) to `probabilities` (batch, classes)."""
         check_is_fitted(self, "classes_")
         graph = Graph(type(self).__name__)
-        probabilities = self._add_to(graph.input("tensor", [None, *self.shape_]))
+        tensor = graph.input("tensor", [None, *self.shape_])
+        probabilities = self._add_to(with_masks(tensor) if self.read_masks else tensor)
         graph.output("probabilities", probabilities, [None, len(self.classes_)])
         return graph.model()
 

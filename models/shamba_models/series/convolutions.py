@@ -91,7 +91,7 @@ class MixedKernels(MiniRocket):
 class _Features:
     def __init__(self, scaler: Scaler, banks: list[Bank]) -> None:
         self.scaler, self.banks = scaler, banks
-        self._transform = Transform(self.add_to, (len(scaler.mean), scaler.length))
+        self._transform = Transform(self.add_to, (scaler.channels, scaler.length))
 
     def __call__(self, x: Floats) -> Floats:
         return self._transform(x, batch_size=max(_STEPS_IN_CACHE // self.scaler.length, 1))

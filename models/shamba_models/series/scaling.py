@@ -20,10 +20,11 @@ class Scaler:
     """
 
     def __init__(self, x: Floats, *, squash: bool = False) -> None:
-        self.length, self.squash = x.shape[2], squash
-        self.mean = np.zeros((x.shape[1], 1), np.float32)
-        self.gain = np.zeros((x.shape[1], 1), np.float32)
-        for channel in range(x.shape[1]):
+        _, self.channels, self.length = x.shape
+        self.squash = squash
+        self.mean = np.zeros((self.channels, 1), np.float32)
+        self.gain = np.zeros((self.channels, 1), np.float32)
+        for channel in range(self.channels):
             observed = x[:, channel][~np.isnan(x[:, channel])]
             if observed.size and observed.min() < observed.max():
                 self.mean[channel] = observed.mean(dtype=np.float64)

@@ -1,7 +1,7 @@
 """Train a day model on a bench's cohort, or adopt a graph made elsewhere, and register it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -38,6 +38,7 @@ class Candidate:
     reference: Reference
     assessment: Assessment
     calibration: Calibration
+    facts: dict[str, str] = field(default_factory=dict)
 
 
 def train(bench: Bench, model: Model) -> Bundle:
@@ -66,7 +67,10 @@ def train(bench: Bench, model: Model) -> Bundle:
     if len(kept) < len(model.members):
         description += f". The folds chose {kept[0].name}:{kept[0].span_days}"
     reference = Reference(examples(days), predict)
-    return register(bench, Candidate(graph, description, days, reference, assessment, calibration))
+    return register(
+        bench,
+        Candidate(graph, description, days, reference, assessment, calibration, fitted.describe()),
+    )
 
 
 def calibrate_on_all(bench: Bench, model: Model, validation: Validation) -> Calibration:
@@ -94,7 +98,7 @@ def register(bench: Bench, candidate: Candidate, warnings: Sequence[str] = ()) -
         snapshot_hash=cohort.snapshot_hash,
         seed=bench.seed,
         options=bench.described(),
-        data=cohort.counts,
+        data=cohort.counts | candidate.facts,
         metrics=assessment.metrics,
         checks=assessment.checks,
         warnings=[*warnings, *bench.warnings()],

@@ -60,6 +60,18 @@ def test_a_gap_reads_as_the_last_value_and_not_as_zero(name):
 
 
 @every_model
+def test_it_can_be_asked_to_read_the_masks(name):
+    y = np.arange(32) % 2
+    x = np.ones((32, 1, 16), np.float32)
+    x[y == 1, :, 4:12] = np.nan
+    model = small(name, read_masks=True).fit(x, y)
+    assert model.score(x, y) == 1
+    if name in SERVED:
+        served = Session(model.to_onnx()).run({"tensor": x})["probabilities"]
+        np.testing.assert_allclose(served, model.predict_proba(x), atol=2e-5)
+
+
+@every_model
 def test_a_channel_that_never_reported_in_training_is_ignored(name):
     x, _ = pumping(9, seed=1)
     expected = fitted(name).predict_proba(x)

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -47,6 +48,23 @@ def test_a_model_is_trained_exported_and_served_with_reasons(meters, name, optio
     reason = score_everyone(meters, DayModel(bundle, meters.settings))["c00"]["reasons"][0]
     assert "use" in reason["text"]
     assert reason["text"].endswith("raises the risk")
+
+
+def test_the_card_of_a_strided_resnet_gives_its_receptive_field_in_hours(meters):
+    options = {"filters": 2, "max_steps": 2, "receptive_field_hours": 48}
+    data = quick_train(meters, "resnet-strided:3", **options).manifest.data
+    hours = re.fullmatch(r"(\d+) hours, in a series of 72", data["Receptive field"])[1]
+    assert 48 <= int(hours) <= 60
+    assert data["Steps"] == "2 in training"
+
+
+def test_the_holes_that_locked_days_leave_in_a_sequence_tell_nothing(tmp_path):
+    use = homes.noise()
+    use[:, :, 20:] = 0
+    use[LABELS == 1, 1::2] = np.nan
+    store = meter_home(tmp_path, use, day(20))
+    manifest = quick_train(store, "mlp:3", **SMALL["mlp"]).manifest
+    assert manifest.metrics["days_alone_auc"].low < 0.5
 
 
 @pytest.mark.parametrize(("name", "probability"), [("always-good", 0), ("always-bad", 1)])

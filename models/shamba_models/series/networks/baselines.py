@@ -14,6 +14,7 @@ from shamba_models.series.networks.layers import MeanOverTime, Residual, convolu
 _WIDTHS = (7, 5, 3)
 _FEWEST_BLOCKS = 3
 _STRIDES = (4, 3, 2, 1)
+_NEAR_ENOUGH = 1.15
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -80,6 +81,11 @@ class StridedResNet(ResNet):
     receptive_field_hours: float = 168.0
     slot_minutes: float = 15.0
 
+    def describe(self) -> dict[str, str]:
+        hours = self.shape_[1] * self.slot_minutes / 60
+        field = f"{self.receptive_field_hours_:g} hours, in a series of {hours:g}"
+        return super().describe() | {"Receptive field": field}
+
     def _strides(self, length: int) -> Sequence[int]:
         wanted = math.ceil(self.receptive_field_hours * 60 / self.slot_minutes)
         self.strides_ = _strides_to_see(min(wanted, length))
@@ -98,10 +104,10 @@ def _receptive_field(strides: Sequence[int]) -> int:
 
 
 def _strides_to_see(steps: int) -> tuple[int, ...]:
-    """The fewest blocks that can see `steps`, with the strides that overshoot least."""
+    """The fewest blocks that can see `steps`, with strides that overshoot little."""
     blocks = _FEWEST_BLOCKS
     while _receptive_field([max(_STRIDES)] * blocks) < steps:
         blocks += 1
-    # Large strides come first, where they save the most work.
-    choices = itertools.combinations_with_replacement(_STRIDES, blocks)
-    return min((c for c in choices if _receptive_field(c) >= steps), key=_receptive_field)
+    # Of those near enough, the first has its large strides early, where they save the most work.
+    wide = (c for c in itertools.product(_STRIDES, repeat=blocks) if _receptive_field(c) >= steps)
+    return min(wide, key=lambda choice: max(_receptive_field(choice), _NEAR_ENOUGH * steps))

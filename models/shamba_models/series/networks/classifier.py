@@ -42,6 +42,10 @@ class NetworkClassifier(ServedClassifier):
     learning_rate: float = 2e-3
     early_stopping: bool | None = None
 
+    def describe(self) -> dict[str, str]:
+        steps = (f"{len(losses):,} in {stage}" for stage, losses in self.losses_.items())
+        return {"Steps": ", ".join(steps)}
+
     @abstractmethod
     def _train(self, cases: Cases, rng: np.random.Generator, device: torch.device) -> nn.Module:
         """Give a network from scaled (batch, channels, time) to (batch, classes) logits."""
@@ -109,7 +113,7 @@ class NetworkClassifier(ServedClassifier):
         return self._run(self.network_, x).double().softmax(dim=1).numpy()
 
     def _add_to(self, tensor: Value) -> Value:
-        exported = _export(self.network_, torch.zeros(1, *self.shape_))
+        exported = _export(self.network_, torch.zeros(1, self.scaler_.channels, self.shape_[1]))
         logits = tensor.graph.embed(exported, {"scaled": self.scaler_.add_to(tensor)})["logits"]
         return tensor.graph.op("Softmax", logits)
 
