@@ -15,7 +15,7 @@ from hypothesis import HealthCheck, settings
 from shamba_deploy.cli import main
 from tests.support.homes import TestClock, make_store
 
-pytest_plugins = ["tests.support.servers"]
+pytest_plugins = ["tests.support.servers", "tests.support.kafka"]
 
 NO_PUBLIC_DATA = "the public data sets are absent: point SHAMBA_PUBLIC_DATA at them"
 

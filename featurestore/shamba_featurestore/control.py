@@ -9,10 +9,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import sqlalchemy as sa
+from sqlalchemy.engine.interfaces import DBAPIConnection
 
 from shamba_featurestore.errors import needs_extra
 
 FILE_NAME = "control.db"
+
+# Each end notices within a minute that the other's machine has gone. By default that takes two
+# hours, for which a dead worker's locks would stay held.
+_KEEP_ALIVE = {"keepalives_idle": 20, "keepalives_interval": 10, "keepalives_count": 3}
+_SERVER_KEEP_ALIVE = "; ".join(f"set tcp_{name} = {n}" for name, n in _KEEP_ALIVE.items())
 
 
 class UtcDateTime(sa.TypeDecorator[datetime]):
@@ -33,6 +39,7 @@ class Control:
 
     def __init__(self, home: Path, url: str | None) -> None:
         self._locks = home / "locks"
+        self.is_local = not url
         self._ensured: set[sa.MetaData] = set()
         self.engine = _postgresql(url) if url else _sqlite(home / FILE_NAME)
 
@@ -45,9 +52,14 @@ class Control:
 
     def lock(self, name: str) -> AbstractContextManager[None]:
         """Exclude every other thread and process. Not re-entrant; a holder's death frees it."""
-        if self.engine.dialect.name == "sqlite":
+        if self.is_local:
             return _file_lock(self._locks / name)
         return _advisory_lock(self.engine, name)
+
+
+def lock_key(name: str) -> int:
+    """Give the number by which PostgreSQL knows a lock."""
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
 
 
 def _sqlite(path: Path) -> sa.Engine:
@@ -66,12 +78,19 @@ def _sqlite(path: Path) -> sa.Engine:
 
 def _postgresql(url: str) -> sa.Engine:
     with needs_extra("scaleout"):
-        return sa.create_engine(
+        engine = sa.create_engine(
             sa.make_url(url).set(drivername="postgresql+psycopg"),
-            connect_args={"connect_timeout": 10},
+            connect_args={"connect_timeout": 10, **_KEEP_ALIVE},
             pool_pre_ping=True,
             max_overflow=-1,
         )
+
+    @sa.event.listens_for(engine, "connect")
+    def watch_for_dead_client(connection: DBAPIConnection, _record: object) -> None:
+        connection.cursor().execute(_SERVER_KEEP_ALIVE)
+        connection.commit()
+
+    return engine
 
 
 @contextmanager
@@ -84,7 +103,6 @@ def _file_lock(path: Path) -> Iterator[None]:
 
 @contextmanager
 def _advisory_lock(engine: sa.Engine, name: str) -> Iterator[None]:
-    key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
     with engine.begin() as connection:
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(lock_key(name))))
         yield

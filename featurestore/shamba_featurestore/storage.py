@@ -11,6 +11,11 @@ from pydantic import Field
 
 from shamba_featurestore.settings import Section
 
+_CONNECT_TIMEOUT_S = 5
+_SILENCE_TIMEOUT_S = 30
+# By default the log's client retries for three minutes, unseen by readiness and holding its lock.
+_BRIEF_RETRIES = {"max_retries": "3", "retry_timeout": "10s"}
+
 
 class StorageSettings(Section):
     """The `[storage]` section. S3 credentials come from the usual AWS variables."""
@@ -32,10 +37,14 @@ class Storage:
             self._root = str(folder.resolve())
             return
         self.filesystem = fs.S3FileSystem(
-            endpoint_override=settings.endpoint, region=settings.region
+            endpoint_override=settings.endpoint,
+            region=settings.region,
+            connect_timeout=_CONNECT_TIMEOUT_S,
+            request_timeout=_SILENCE_TIMEOUT_S,
+            allow_delayed_open=True,  # A small file then takes one request, not three.
         )
         self._root = settings.url.removeprefix("s3://").rstrip("/")
-        self.delta_options = {"aws_region": settings.region}
+        self.delta_options = {"aws_region": settings.region, **_BRIEF_RETRIES}
         if settings.endpoint:
             self.delta_options |= {"aws_endpoint_url": settings.endpoint, "allow_http": "true"}
 
@@ -48,6 +57,14 @@ class Storage:
 
     def exists(self, name: str) -> bool:
         return bool(self.filesystem.get_file_info(self.path(name)).type != fs.FileType.NotFound)
+
+    def has_file(self, name: str) -> bool:
+        """As `exists`, in one request: S3 needs more to rule out a folder."""
+        try:
+            self.open(name).close()
+        except FileNotFoundError:
+            return False
+        return True
 
     def open(self, name: str) -> BinaryIO:
         file: BinaryIO = self.filesystem.open_input_file(self.path(name))

@@ -1,6 +1,7 @@
 """A table's Delta log: which files make it up, and the marks that were committed with them."""
 
 import json
+import math
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -15,12 +16,16 @@ from deltalake.transaction import AddAction, RemoveAction
 from shamba_featurestore.storage import Storage
 from shamba_featurestore.tables.spec import TableSpec
 
+_CHECKPOINT_INTERVAL = 20
 # History rests on the rows' own times, not on old versions, so the log can be short.
 _PROPERTIES = {
-    "delta.checkpointInterval": "20",
+    "delta.checkpointInterval": str(_CHECKPOINT_INTERVAL),
     "delta.logRetentionDuration": "interval 10 minutes",
     "delta.deletedFileRetentionDuration": "interval 10 minutes",
 }
+
+# Well within the log's retention, so that a commit made since cannot have been cleaned away.
+_LISTING_HOLDS_S = 60
 
 _RANGED = ("stored_at", "day")
 
@@ -44,6 +49,7 @@ class Log:
         self._mutex = threading.RLock()
         self._delta: DeltaTable | None = None
         self._seen = -1
+        self._listed_s = -math.inf
         self._files: list[DataFile] = []
         self._marks: dict[str, int | None] = {}
 
@@ -116,7 +122,31 @@ class Log:
                 self._files = [*(f for f in self._files if f.name not in gone), *add]
                 self._seen, self._marks = before + 1, {**known, **(marks or {})}
 
+    def _is_current(self) -> bool:
+        """Say whether the next commit is absent. On S3 that is far cheaper than a listing."""
+        if self._storage.is_local or time.monotonic() - self._listed_s > _LISTING_HOLDS_S:
+            return False
+        return not self._storage.has_file(self._commit_file(self._seen + 1))
+
+    def _commit_file(self, version: int) -> str:
+        return f"{self._folder}/_delta_log/{version:020}.json"
+
+    def _marks_at(self, version: int) -> dict[str, int | None]:
+        """Carry the known marks forward. Asking for one anew replays the log, file by file."""
+        if not self._marks or not 0 < version - self._seen <= _CHECKPOINT_INTERVAL:
+            return {}
+        try:
+            commits = [self._commit_file(n + 1) for n in range(self._seen, version)]
+            lines = [line for name in commits for line in self._storage.read(name).splitlines()]
+        except FileNotFoundError:
+            return {}
+        marks = [action["txn"] for action in map(json.loads, lines) if "txn" in action]
+        return self._marks | {mark["appId"]: mark["version"] for mark in marks}
+
     def _refresh(self) -> DeltaTable | None:
+        if self._is_current():
+            return self._delta
+        began_s = time.monotonic()
         if self._delta is not None:
             self._delta.update_incremental()
         elif self._storage.exists(f"{self._folder}/_delta_log"):
@@ -128,7 +158,8 @@ class Log:
                 return None
         if self._delta is not None and self._delta.version() != self._seen:
             self._files = _data_files(pa.table(self._delta.get_add_actions(flatten=True)))
-            self._seen, self._marks = self._delta.version(), {}
+            self._seen, self._marks = self._delta.version(), self._marks_at(self._delta.version())
+        self._listed_s = began_s
         return self._delta
 
 

@@ -1,0 +1,1 @@
+"""The scaled-out runner: a bridge into Kafka, and Faust workers that read from it."""
