@@ -10,6 +10,7 @@ import fcntl
 import secrets
 import shutil
 import tempfile
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -42,25 +43,34 @@ NOW = Scenario().midnight(BOOK_DAYS) + timedelta(hours=12)
 
 def big_home(customers: int = CUSTOMERS) -> Path:
     """Give the home, with its clock set going from `NOW`. Copy it before changing its tables."""
-    home = _FOLDER / str(customers)
+    home = kept(str(customers), lambda scratch: build(scratch, customers))
+    (home / FILE_NAME).write_text(f"{_SETTINGS}\n{clock_settings(NOW)}")
+    return home
+
+
+def kept(name: str, make: Callable[[Path], Path]) -> Path:
+    """Give a home that `make` builds in a scratch folder, the first time only."""
+    home = _FOLDER / name
     _FOLDER.mkdir(mode=0o700, exist_ok=True)
     with home.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not home.exists():
             with tempfile.TemporaryDirectory(dir=_FOLDER) as scratch:
-                shutil.move(_build(Path(scratch), customers), home)
-        clock = f"starts_at = {NOW.isoformat()}\nstarted = {datetime.now(UTC).isoformat()}\n"
-        (home / FILE_NAME).write_text(f"{_SETTINGS}\n[clock]\n{clock}")
+                shutil.move(make(Path(scratch)), home)
     return home
+
+
+def clock_settings(now: datetime) -> str:
+    return f"[clock]\nstarts_at = {now.isoformat()}\nstarted = {datetime.now(UTC).isoformat()}\n"
 
 
 def new_key(home: Path, role: str = "admin") -> str:
     return create_key(Store(home), f"benchmark {secrets.token_hex(4)}", role)
 
 
-def _build(scratch: Path, customers: int) -> Path:
+def build(scratch: Path, customers: int, settings: str = _SETTINGS) -> Path:
     clock = TestClock(NOW - timedelta(days=7))
-    store = make_store(scratch / "home", _SETTINGS, clock)
+    store = make_store(scratch / "home", settings, clock)
     store.mark_simulated()
     # These spread the simulated farms over all three bands.
     stage = Stage(intercept=-8.6, slope=1, covariance=[[0.05, 0], [0, 0.001]])
@@ -73,7 +83,7 @@ def _build(scratch: Path, customers: int) -> Path:
     sample = Fleet(Scenario(_FARMS, BOOK_DAYS, interval_minutes=60))
     readings = sample.readings(BOOK_DAYS - TELEMETRY_DAYS, BOOK_DAYS + 1)
     readings = readings.filter(pc.field("known_at") <= NOW)
-    small = make_store(scratch / "sample", _SETTINGS, TestClock(NOW))
+    small = make_store(scratch / "sample", settings, TestClock(NOW))
     add_readings(small, readings)
     DayKeeper(small).refresh()
     days = read_days(small)
