@@ -22,7 +22,7 @@ class Allowance:
         return max(0.0, -self._left / self._bytes_per_s)
 
     def spend(self, size: int, now_s: float) -> None:
-        """Count a message of this many bytes."""
+        """Count a message of this weight in bytes."""
         self._refill(now_s)
         self._left -= size + MESSAGE_COST_BYTES
 

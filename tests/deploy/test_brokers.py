@@ -1,12 +1,10 @@
 """What holds on either broker: the embedded one, and a real Mosquitto with the written files."""
 
-import json
-import shutil
-import subprocess
 from contextlib import ExitStack
 from dataclasses import dataclass
 
 import pytest
+from paho.mqtt.client import MQTTv31
 
 from shamba_deploy.broker import OutsideBroker
 from shamba_edge_agent.wire import health, topics
@@ -18,6 +16,7 @@ from shamba_stream.enrolment import enrol
 from shamba_stream.intake import Intake
 from tests.support.brokers import Client, batch, embedded, running
 from tests.support.homes import make_store
+from tests.support.manual import needs, shell_examples
 from tests.support.mosquitto import Mosquitto
 from tests.support.service import eventually
 
@@ -168,14 +167,23 @@ def test_health_data_use_and_the_last_will_reach_the_fleet_view(site):
     assert (account["sampled"], account["stored"], account["missing"]) == (12, 3, 0)
 
 
-@pytest.mark.skipif(not shutil.which("mosquitto_pub"), reason="needs mosquitto-clients")
+@needs("mosquitto_pub", "mosquitto_rr")
 def test_the_mosquitto_clients_work_as_the_docs_show(site):
-    login = ["-h", "127.0.0.1", "-p", str(site.port), "-u", "shell", "-P", site.enrol("shell")]
-    publish = [*login, "-q", "1", "-t", topics.readings("shell"), "-m"]
+    password = enrol(site.store, "gw-1", ["pump-*"])
+    if site.mosquitto:
+        site.mosquitto.reload()
+    publish, ask = (e for e in shell_examples("device-payloads.md") if "mosquitto" in e.program)
 
-    subprocess.run(["mosquitto_pub", *publish, batch("b-1", "shell-1")], check=True)
-    ask = ["mosquitto_rr", "-V", "311", "-W", "120", "-e", topics.ack("shell"), *publish]
-    eventually(lambda: site.stored("shell-1"))
-    answer = subprocess.run([*ask, batch("b-2", "shell-2")], check=True, capture_output=True)
+    publish.run(PASSWORD=password, mqtt_port=site.port)
+    eventually(lambda: site.stored("pump-17") == 1)
+    # Receipts leave in order, so by this one the first has gone, and cannot be taken for the next.
+    with site.client("next") as client:
+        client.send(batch("b", "next-1"))
+    ask.run(PASSWORD=password, mqtt_port=site.port)
 
-    assert json.loads(answer.stdout) == {"id": "b-2", "stored": 1, "rejected": 0}
+    assert site.stored("pump-17") == 2
+
+
+def test_a_modem_that_speaks_mqtt_3_1_is_served(site):
+    with site.client("modem", client_id="sim800", protocol=MQTTv31) as client:
+        assert client.send(batch("b", "modem-1")).stored == 1

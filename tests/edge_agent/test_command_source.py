@@ -1,8 +1,11 @@
 import psutil
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from shamba_edge_agent.errors import AgentError
 from shamba_edge_agent.sources.source import Sample
+from shamba_edge_agent.wire import compact
 from shamba_edge_agent.wire.reading import Reading
 from tests.edge_agent.gateway import MARCH_S, read_all, source_of
 from tests.support.service import eventually
@@ -44,6 +47,33 @@ def test_noise_is_counted_and_the_next_line_is_kept(tmp_path, noise):
     found, problems, _ = read_all(printing(tmp_path, noise + b'{"device": "a", "flow_lpm": 1}\n'))
     assert found == [Sample("a", {"flow_lpm": 1})]
     assert len(problems) == 1
+
+
+_PIECES = [
+    b"{",
+    b"}",
+    b",",
+    b":",
+    b'"t"',
+    b'"device"',
+    b'"flow_lpm"',
+    b'"\\ud800"',
+    b"1e308",
+    b"-7",
+]
+_PIECES += [b'{"flow_lpm":1', b',"t":', b',"device":', b'"2025-03-01T00:00:00Z"', b"NaN", b"\n"]
+
+
+def test_any_output_gives_sendable_readings_or_problems(tmp_path):
+    @given(st.lists(st.sampled_from(_PIECES) | st.binary(max_size=2), min_size=100, max_size=200))
+    def reads(pieces):
+        output = b"".join(pieces) + b'\n{"flow_lpm": 2}\n'
+        found, _, _ = read_all(printing(tmp_path, output, device="a"))
+        assert found[-1] == Sample("a", {"flow_lpm": 2})
+        dated = [Reading(each.device, getattr(each, "t_us", 0), each.values) for each in found]
+        assert len(compact.decode(compact.encode("b", dated))) == len(found)
+
+    reads()
 
 
 def test_a_hung_command_is_ended_with_its_children(tmp_path):

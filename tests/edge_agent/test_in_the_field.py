@@ -5,7 +5,7 @@ import signal
 import subprocess
 import threading
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from itertools import count, pairwise
 
 import pytest
@@ -16,9 +16,11 @@ from shamba_edge_agent.config import load_config
 from shamba_edge_agent.outbox.outbox import Entry, Outbox
 from shamba_edge_agent.sources.feed import Feed
 from shamba_edge_agent.sources.source import Chunk, Sample
+from shamba_edge_agent.wire import compact
 from shamba_edge_agent.wire.health import Account
 from shamba_edge_agent.wire.reading import Reading
 from shamba_featurestore.fleet.tables import HEALTH, fleet_engine
+from shamba_stream.enrolment import enrol
 from tests.edge_agent.gateway import (
     AGENT_COMMAND,
     EXAMPLES,
@@ -31,6 +33,7 @@ from tests.edge_agent.gateway import (
     write_config,
 )
 from tests.edge_agent.modbus_server import PROBE, PUMP, serving
+from tests.support.brokers import embedded, writes_failing
 from tests.support.homes import make_store
 from tests.support.link import Link
 from tests.support.service import Service, eventually
@@ -150,6 +153,24 @@ def test_a_refused_login_ends_a_drain_and_keeps_the_readings(site):
     site.broker["password"] = right
     Agent(load_config(site.file(CSV))).run(until_drained=True)
     assert site.numbers() == [0, 1, 2]
+
+
+def test_while_the_store_cannot_write_no_receipt_comes_and_the_agent_keeps_all(store, tmp_path):
+    readings, outbox = pump_readings(50), tmp_path / "outbox.db"
+    with embedded(store) as broker, Link(broker.port) as link, ExitStack() as fault:
+        fault.enter_context(writes_failing(store))
+        login = {"port": link.port, "password": enrol(store, "gw-1", ["*"])}
+        settings = IMPATIENT | {"trust_clock": True, "receipt_timeout_s": 0.2}
+        config = load_config(write_config(tmp_path, CSV, broker=login, **settings))
+        with running(config._replace(sources=[Feed([readings])])):
+            eventually(lambda: link.bytes_up > 4 * len(compact.encode("b", readings)))
+            assert (ledger_of(outbox).pending.total(), ledger_of(outbox).delivered.total()) == (
+                50,
+                0,
+            )
+            fault.close()
+            eventually(lambda: ledger_of(outbox).delivered.total() == 50)
+    assert len(store.arrow("select t from readings")) == 50
 
 
 def test_a_damaged_outbox_is_reported_and_sampling_goes_on(site):

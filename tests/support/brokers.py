@@ -54,11 +54,11 @@ def batch(batch_id, device, count=1, first_s=1_772_000_000):
 class Client:
     """Logs in and never reconnects. `accepted` is the answer; `closed` is set at the end."""
 
-    def __init__(self, port, gateway, password, *, client_id="", will=None, ca_file=None):
+    def __init__(self, port, gateway, password, *, will=None, ca_file=None, **options):
         self.gateway, self.messages, self.closed = gateway, queue.Queue(), threading.Event()
         self._answers = queue.Queue()
         self.paho = mqtt.Client(
-            mqtt.CallbackAPIVersion.VERSION2, client_id=client_id, reconnect_on_failure=False
+            mqtt.CallbackAPIVersion.VERSION2, reconnect_on_failure=False, **options
         )
         self.paho.username_pw_set(gateway, password)
         if will:
@@ -108,3 +108,15 @@ class Client:
         """Lose the connection without a goodbye."""
         self.paho.socket().shutdown(2)
         assert self.is_cut_off()
+
+
+@contextmanager
+def writes_failing(store):
+    """Put a file where the readings table's folder must be made, which stops even root."""
+    obstacle = store.home / "tables" / "readings"
+    obstacle.parent.mkdir(exist_ok=True)
+    obstacle.touch(exist_ok=False)
+    try:
+        yield
+    finally:
+        obstacle.unlink()

@@ -2,14 +2,10 @@
 
 import asyncio
 import resource
-import socket
-import ssl
 import threading
 from contextlib import suppress
 
 import uvloop
-from amqtt.broker import Broker
-from amqtt.contexts import BrokerConfig, ListenerConfig, ListenerType
 
 from shamba_deploy.broker.connection import Connection
 from shamba_deploy.broker.hub import Hub
@@ -50,8 +46,9 @@ class EmbeddedBroker:
 
     async def _serve(self, stop: threading.Event) -> None:
         hub = Hub(self._reception, self._settings)
-        broker = _DirectBroker(hub, self._socket, self._tls)
-        await broker.start()
+        server = await hub.loop.create_server(
+            lambda: Connection(hub), sock=self._socket, ssl=self._tls, backlog=BACKLOG
+        )
         try:
             async with asyncio.TaskGroup() as group:
                 chores = [group.create_task(hub.keep_door()), group.create_task(hub.sweep())]
@@ -62,33 +59,9 @@ class EmbeddedBroker:
                     chore.cancel()
         finally:
             self._hub = None
-            await broker.shutdown()
-
-
-class _DirectBroker(Broker):
-    """amqtt with its sessions, plugins and routing bypassed: clients talk to the hub."""
-
-    def __init__(self, hub: Hub, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
-        super().__init__(BrokerConfig(listeners={"default": ListenerConfig()}, plugins={}))
-        self._hub, self._listener, self._tls = hub, listener, tls
-
-    async def shutdown(self) -> None:
-        for server in self._servers.values():
-            server.instance.close()
-        self._hub.close()
-        await super().shutdown()
-
-    async def _create_server_instance(
-        self,
-        listener_name: str,
-        listener_type: ListenerType,
-        address: str | None,
-        port: int,
-        ssl_context: ssl.SSLContext | None,
-    ) -> asyncio.Server:
-        return await self._hub.loop.create_server(
-            lambda: Connection(self._hub), sock=self._listener, ssl=self._tls, backlog=BACKLOG
-        )
+            server.close()
+            hub.close()
+            await asyncio.sleep(0)  # A turn of the loop, in which the connections end.
 
 
 def allow_many_sockets() -> None:

@@ -7,6 +7,7 @@ from shamba_deploy.broker.connection import Connection
 from shamba_deploy.broker.packets import Login
 from shamba_edge_agent.wire import topics
 from shamba_stream.enrolment import Gateway
+from shamba_stream.forms import weight
 from shamba_stream.reception import KINDS
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ class Line:
         ):
             hub.wait_for_room(connection)
             return False
-        self._allowance.spend(len(payload), now_s)
+        self._allowance.spend(weight(kind or "", payload), now_s)
         return True
 
     def may_subscribe(self, topic_filter: str) -> bool:

@@ -30,6 +30,9 @@ PINGRESP = b"\xd0\x00"
 SUBSCRIPTION_REFUSED = 0x80
 RETAINED = 0x01
 
+# Many 2G modems speak only 3.1, whose packets are laid out as those of 3.1.1 are.
+_VERSIONS = (b"\x00\x04MQTT\x04", b"\x00\x06MQIsdp\x03")
+
 # What a publish may hold besides its payload.
 TOPIC_ROOM_BYTES = 256
 
@@ -39,7 +42,7 @@ class ProtocolError(Exception):
 
 
 class VersionError(ProtocolError):
-    """A client speaks a version of MQTT other than 3.1.1."""
+    """A client speaks a version of MQTT other than 3.1 or 3.1.1."""
 
 
 class Login(NamedTuple):
@@ -83,8 +86,8 @@ def read_publish(data: bytes, start: int, body: int, end: int) -> tuple[bytes, b
 def read_connect(packet: bytes, body_start: int) -> Login:
     """Parse a whole CONNECT packet."""
     # Other versions lay the rest out differently, so look before parsing.
-    if not packet.startswith(b"\x00\x04MQTT\x04", body_start):
-        raise VersionError("only MQTT 3.1.1 is spoken here")
+    if not packet.startswith(_VERSIONS, body_start):
+        raise VersionError("only MQTT 3.1 and 3.1.1 are spoken here")
     connect = _parsed(ConnectPacket.from_stream(BufferReader(packet)))
     return Login(
         client_id=connect.client_id or "",

@@ -114,7 +114,7 @@ def _enrol_file(
     plan = plan_enrolment(file, Roster(store), options)
     if plan.problems and not skip_bad_rows:
         step = "Nothing was enrolled. Mend these rows, or pass --skip-bad-rows to enrol the others."
-        raise bad_rows_error(file.name, plan.problems, len(plan.problems), step)
+        raise bad_rows_error(file.name, plan.problems, step)
     enrol_all(store, plan.new, keep_passwords=partial(write_configs, *configs, plan.new))
     for problem in plan.problems:
         note(f"{file.name}, {problem}")

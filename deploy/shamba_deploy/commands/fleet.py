@@ -56,7 +56,7 @@ def fleet(
         rows = _chosen(device_states(store), "device", names).filter(pc.field("visit"))
         shown = rows.select(_VISIT_COLUMNS)
     else:
-        rows = _with_accounts(store, _chosen(device_states(store), "device", names), names)
+        rows = _chosen(_with_accounts(store, device_states(store), names), "device", names)
         shown = rows.select(["device", "last_seen", "state", *_COUNTS])
     if as_json:
         emit(rows.to_pylist(), as_json=True)

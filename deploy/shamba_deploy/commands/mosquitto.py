@@ -30,7 +30,8 @@ def mosquitto(
     config, password_file = out.resolve() / CONFIG_FILE, out.resolve() / PASSWORD_FILE
     text = (
         f"Wrote the files for {gateways:,} gateways. Start `mosquitto -c {config}`, "
-        f"or send SIGHUP to the one that runs.\nIntake's own password is in {password_file}."
+        f"or send SIGHUP to the one that runs.\nIntake's own password is in {password_file}.\n"
+        "If root starts Mosquitto, it becomes the user mosquitto, who must own that folder."
     )
     result = {"gateways": gateways, "config": config, "password_file": password_file}
     emit(result, text, as_json=as_json)

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import msgspec
 
-from shamba_stream.forms.samples import PayloadError, Sample, flatten, parse
+from shamba_stream.forms.samples import PayloadError, Sample, Value, flatten, parse
 
 
 class _EndDevice(msgspec.Struct):
@@ -13,6 +13,7 @@ class _EndDevice(msgspec.Struct):
 
 class _Uplink(msgspec.Struct):
     decoded_payload: dict[str, object] | None = None
+    frm_payload: str | None = None
     received_at: str | None = None
 
 
@@ -30,6 +31,7 @@ class _DeviceInfo(msgspec.Struct, rename="camel"):
 class _ChirpEvent(msgspec.Struct, rename="camel"):
     device_info: _DeviceInfo
     time: str | None = None
+    data: str | None = None
     decoded: dict[str, object] | None = msgspec.field(default=None, name="object")
     tx_info: msgspec.Raw = msgspec.Raw()
 
@@ -51,7 +53,8 @@ def things_stack_samples(payload: bytes, known_at: datetime) -> list[Sample]:
         if uplink := event.uplink_message:
             t = uplink.received_at or event.received_at or known_at.timestamp()
             device = event.end_device_ids.device_id
-            samples.append(_sample(device, t, uplink.decoded_payload, "payload formatter"))
+            decoded, raw = uplink.decoded_payload, uplink.frm_payload
+            samples.append(_sample(device, t, decoded, raw, "payload formatter"))
     return samples
 
 
@@ -62,10 +65,13 @@ def chirpstack_samples(payload: bytes, known_at: datetime) -> list[Sample]:
     if event.decoded is None and not event.tx_info:
         return []
     t = event.time or known_at.timestamp()
-    return [_sample(event.device_info.dev_eui, t, event.decoded, "codec")]
+    return [_sample(event.device_info.dev_eui, t, event.decoded, event.data, "codec")]
 
 
-def _sample(device: str, t: float | str, decoded: dict[str, object] | None, cure: str) -> Sample:
+def _sample(
+    device: str, t: float | str, decoded: dict[str, object] | None, raw: str | None, cure: str
+) -> Sample:
     if not decoded:
-        return Sample(device, t, {}, f"nothing decoded: set a {cure} on the network server")
+        problem = f"nothing decoded: set a {cure} on the network server"
+        return Sample(device, t, {"base64": Value(raw)}, problem)
     return Sample(device, t, flatten(decoded))

@@ -120,4 +120,6 @@ def _as_sent(sample: Sample) -> dict[str, object]:
         name: f"{sent.value} {sent.unit}" if sent.unit else sent.value
         for name, sent in sample.fields.items()
     }
-    return fields | {"t": sample.t}
+    # A JSON batch may give anything as its time, however large or deep.
+    t: object = sample.t
+    return fields | {"t": "unreadable" if isinstance(t, dict | list) else t}

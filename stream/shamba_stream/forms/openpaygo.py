@@ -6,7 +6,7 @@ from datetime import datetime
 import msgspec
 
 from shamba_stream.forms import units
-from shamba_stream.forms.samples import PayloadError, Sample, Value, flatten, parse
+from shamba_stream.forms.samples import PayloadError, Sample, Value, check_width, flatten, parse
 from shamba_stream.openpaygo.request import DataFormat, Order, Request, read_requests
 
 # Variables that the specification gives to the protocol itself. They measure nothing.
@@ -56,6 +56,8 @@ def _names(order: Order) -> list[str]:
 def _named(row: msgspec.Raw, names: list[str]) -> dict[str, object]:
     """Name a row's values. One past the end of the order keeps its index, and is set aside."""
     values = parse(row, object, "a row of data")
+    if isinstance(values, list | dict):
+        check_width(len(values))
     if isinstance(values, list):
         if values and not names:
             raise PayloadError("values in a list need a data format that gives their order")

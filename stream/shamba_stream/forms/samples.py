@@ -1,7 +1,8 @@
 """What the forms of other makers' devices boil down to: a device, a time and named values."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -9,6 +10,7 @@ import msgspec
 T = TypeVar("T")
 
 MAX_DEPTH = 8
+MAX_FIELDS = 1000
 
 _NUMBER_WITH_UNIT = re.compile(
     r"""\s* ([-+]? (?:[0-9]+\.?[0-9]* | \.[0-9]+) (?:[eE][-+]?[0-9]+)?)
@@ -56,17 +58,29 @@ def parse_list(payload: bytes | msgspec.Raw, most: int, what: str) -> list[msgsp
     return items
 
 
-def flatten(fields: Mapping[str, object], prefix: str = "", depth: int = 0) -> dict[str, Value]:
-    """Name nested values by their path, as `soil.moisture`, and read numbers sent as text."""
+def flatten(fields: Mapping[str, object]) -> dict[str, Value]:
+    """Name nested values by their path, as `soil.moisture` or `probes.0`, and read their text."""
+    found = list(islice(_paths(fields.items(), "", 0), MAX_FIELDS + 1))
+    check_width(len(found))
+    return {name: read_value(value) for name, value in found if not isinstance(value, dict | list)}
+
+
+def check_width(fields: int) -> None:
+    """Refuse a reading with too many fields."""
+    if fields > MAX_FIELDS:
+        raise PayloadError(f"a reading may have at most {MAX_FIELDS:,} fields")
+
+
+def _paths(
+    items: Iterable[tuple[object, object]], prefix: str, depth: int
+) -> Iterator[tuple[str, object]]:
     if depth > MAX_DEPTH:
         raise PayloadError(f"values are nested more than {MAX_DEPTH} deep")
-    flat: dict[str, Value] = {}
-    for name, value in fields.items():
-        if isinstance(value, dict):
-            flat |= flatten(value, f"{prefix}{name[:_LONGEST_PREFIX]}.", depth + 1)
-        else:
-            flat[prefix + name] = read_value(value)
-    return flat
+    for name, value in items:
+        yield f"{prefix}{name}", value
+        if isinstance(value, dict | list):
+            inner = value.items() if isinstance(value, dict) else enumerate(value)
+            yield from _paths(inner, f"{prefix}{name!s:.{_LONGEST_PREFIX}}.", depth + 1)
 
 
 def read_value(value: object) -> Value:

@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from shamba_edge_agent.wire.receipts import Receipt
 from shamba_stream.enrolment import Gateway
+from shamba_stream.forms import weight
 from shamba_stream.reception import Reception
 
 COMMIT_TIMEOUT_S = 30.0
@@ -66,10 +67,10 @@ class Desk:
             self.reception.logbook.refusal(gateway.name, "it sends over gateways.bytes_per_s")
             raise _try_later(429, f"{gateway.name} is sending too fast.", wait_s)
 
-    def count(self, gateway: Gateway, size: int) -> None:
+    def count(self, gateway: Gateway, form: str, payload: bytes) -> None:
         """Charge an upload to a gateway's allowance and data use."""
-        self.reception.allowance(gateway.name).spend(size, time.monotonic())
-        self.reception.logbook.traffic(gateway.name, size, seen_at=self.reception.now())
+        self.reception.allowance(gateway.name).spend(weight(form, payload), time.monotonic())
+        self.reception.logbook.traffic(gateway.name, len(payload), seen_at=self.reception.now())
 
     async def store(self, gateway: Gateway, form: str, payload: bytes) -> Sequence[Receipt]:
         """Hand a message to intake, and return its receipts once it is durable."""

@@ -41,7 +41,7 @@ class OpenPaygoDesk:
         sender, cleared = await asyncio.to_thread(self._clear, payload, login)
         if login is None:
             self._desk.check_rate(sender)
-        self._desk.count(sender, len(payload))
+        self._desk.count(sender, "openpaygo", payload)
         await asyncio.gather(*(self._desk.store(c.sender, "openpaygo", c.payload) for c in cleared))
         for signer, _, mark in cleared:
             if mark:
@@ -111,17 +111,17 @@ def as_json(body: bytes, content_type: str) -> bytes:
     if "cbor" not in content_type.lower():
         return body
     try:
-        # String references (tags 25 and 256) and shared values let a few bytes unfold into many.
         value = cbor2.loads(
-            body,
-            max_depth=2 * MAX_DEPTH,
-            value_sharing=False,
-            semantic_decoders={25: _refuse_reference, 256: _refuse_reference},
+            body, max_depth=2 * MAX_DEPTH, value_sharing=False, semantic_decoders=_NO_TAGS
         )
         return msgspec.json.encode(value)
     except (cbor2.CBORDecodeError, ValueError, TypeError, OverflowError) as error:
         raise PayloadError(f"not CBOR that stands for JSON: {str(error)[:200]}") from error
 
 
-def _refuse_reference(*_: object) -> None:
-    raise ValueError("string references are not read")
+def _refuse_tag(*_: object) -> None:
+    raise ValueError("tagged values are not read")
+
+
+# JSON has no tags, and some let a few bytes unfold into many, or into long arithmetic.
+_NO_TAGS = dict.fromkeys(range(2048), _refuse_tag)

@@ -37,7 +37,7 @@ def intake_router(store: Store, intake: Submitter) -> APIRouter:
         if form not in FORMS:
             raise HTTPException(404, f"There is no such form. Use one of: {', '.join(FORMS)}.")
         payload = await desk.read_body(request, gateway)
-        desk.count(gateway, len(payload))
+        desk.count(gateway, form, payload)
         answers = await desk.store(gateway, form, payload)
         refused = any(receipt.error for receipt in answers) and form not in _WEBHOOKS
         status = 422 if refused else 200
@@ -60,7 +60,7 @@ def intake_router(store: Store, intake: Submitter) -> APIRouter:
         """Register an OpenPAYGO data format, and answer with its id."""
         gateway = await desk.require_login(request)
         body = await desk.read_body(request, gateway)
-        desk.count(gateway, len(body))
+        desk.count(gateway, "openpaygo", body)
         try:
             payload = as_json(body, request.headers.get("content-type", ""))
             return {"id": await asyncio.to_thread(openpaygo.formats.register, payload)}

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Raw
 
-from shamba_stream.forms.samples import PayloadError, parse, parse_list
+from shamba_stream.forms.samples import MAX_DEPTH, PayloadError, parse, parse_list
 from shamba_stream.messages import MAX_READINGS
 
 MAX_ACCESSORIES = 100
@@ -74,14 +74,19 @@ class Request(msgspec.Struct, omit_defaults=True):
 def read_requests(payload: bytes) -> list[Request]:
     """Return a payload's request, then those of its accessories, each standing alone."""
     requests: list[Request] = []
-    for request in _with_accessories(payload):
+    rows = 0
+    for request in _with_accessories(payload, depth=0):
         requests.append(request)
         if len(requests) > 1 + MAX_ACCESSORIES:
             raise PayloadError(f"a request may carry at most {MAX_ACCESSORIES} accessories")
+        if (rows := rows + len(request.history())) > MAX_READINGS:
+            raise PayloadError(f"a request may carry at most {MAX_READINGS:,} rows in all")
     return requests
 
 
-def _with_accessories(payload: bytes | Raw) -> Iterator[Request]:
+def _with_accessories(payload: bytes | Raw, depth: int) -> Iterator[Request]:
+    if depth > MAX_DEPTH:
+        raise PayloadError(f"accessories are nested more than {MAX_DEPTH} deep")
     fields = parse(payload, dict[str, Raw], "an OpenPAYGO request")
     spelt_out = {_LONG_NAMES.get(name, name): value for name, value in fields.items()}
     request = parse(msgspec.json.encode(spelt_out), Request, "an OpenPAYGO request")
@@ -91,4 +96,4 @@ def _with_accessories(payload: bytes | Raw) -> Iterator[Request]:
         raise PayloadError("an OpenPAYGO request may have data_format or data_format_id, not both")
     yield msgspec.structs.replace(request, accessories=[])
     for accessory in request.accessories:
-        yield from _with_accessories(accessory)
+        yield from _with_accessories(accessory, depth + 1)
