@@ -97,6 +97,19 @@ def test_a_bad_row_stops_the_import_unless_skipped(shamba, saved, tmp_path):
     assert rows(shamba, "select count(*) from readings") == [(2,)]
 
 
+def test_a_value_may_carry_its_channels_unit_and_no_other(shamba, saved):
+    text = "device,t,soil_moisture_pct,soil_temp_c\np,2026-03-01 09:00,31.5%,21 °C\n"
+    shamba("import", "readings", saved(text))
+    assert rows(shamba, "select soil_moisture_pct, soil_temp_c from readings") == [(31.5, 21)]
+    refused = shamba("import", "readings", saved(text.replace("°C", "°F")), check=False)
+    assert "is not a number" in refused.err
+
+
+def test_a_cell_cannot_write_to_the_terminal(shamba, saved):
+    text = "loan,customer,kind,start,instalment,financed\nL,c,\x1b[2J,2026-01-01,1,10"
+    assert r'kind is "\x1b[2J"' in shamba("import", "loans", saved(text), check=False).err
+
+
 def test_every_row_is_accounted_for(shamba, saved):
     extra = ["09:15,15,", "09:30,-5,no", "09:45,,"]
     path = saved(READINGS + "".join(f"007,2026-03-01 {row}\n" for row in extra))

@@ -1,5 +1,6 @@
 """An S3-compatible server and PostgreSQL on loopback, each started once if a test asks for it."""
 
+import logging
 import os
 import shutil
 import signal
@@ -46,11 +47,21 @@ class Postgres:
         self.run(f"create database {name}")
         return self.url(name)
 
+    def files_of(self, engine):
+        """Give the bytes on disk of a database's own tables and indexes."""
+        self.run("checkpoint")
+        with engine.connect() as connection:
+            paths = connection.exec_driver_sql(
+                "select pg_relation_filepath(oid) from pg_class where oid >= 16384"
+            ).scalars()
+            return {path: (self.folder / path).read_bytes() for path in paths if path}
+
 
 @pytest.fixture(scope="session")
 def s3():
     from moto.server import ThreadedMotoServer
 
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)  # It logs every request.
     port = free_port()
     server = ThreadedMotoServer("127.0.0.1", port, verbose=False)
     with pytest.MonkeyPatch.context() as patch:

@@ -31,6 +31,7 @@ def erase(
         f"Erased. Receipt {receipt.id}",
         *(f"  {rows:>9,} rows from {place}" for place, rows in receipt.rows.items()),
         *(f"Not found, so not cleaned: the snapshot saved to {at}" for at in receipt.unreached),
+        *(f"This file is yours to delete, and names them: {file}" for file in receipt.strays),
         "Backups, downloads and gateways' outboxes are outside the home, and still hold them.",
     ]
     emit(receipt.model_dump(), "\n".join(lines), as_json=as_json)

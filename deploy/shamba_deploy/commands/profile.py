@@ -8,8 +8,7 @@ import typer
 
 from shamba_deploy.terminal import Home, Json, emit, new_app
 from shamba_featurestore import ShambaError, Store
-from shamba_featurestore.profile import profile_device, profile_snapshot
-from shamba_featurestore.snapshots import take
+from shamba_featurestore.profile import profile_device, profile_fleet, profile_snapshot
 
 app = new_app()
 
@@ -26,12 +25,12 @@ def profile(
 ) -> None:
     """Write a page of distributions, coverage, sample days and failed sensor checks."""
     store = Store(home)
-    if device is None:
-        found = profile_snapshot(store.snapshots.open_any(snapshot) if snapshot else take(store))
-    elif snapshot is None:
-        found = profile_device(store, device)
-    else:
+    if snapshot and device:
         raise ShambaError("A profile is of a snapshot or of a device. Name one of the two.")
+    if snapshot:
+        found = profile_snapshot(store.snapshots.open_any(snapshot))
+    else:
+        found = profile_fleet(store) if device is None else profile_device(store, device)
     found.report.write(out)
     value = {"out": out, "failures": [asdict(failure) for failure in found.failures]}
     emit(value, f"Wrote {out}. Failed checks: {len(found.failures):,}.", as_json=as_json)

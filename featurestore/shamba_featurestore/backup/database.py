@@ -29,6 +29,8 @@ def reflect(connection: sa.Connection) -> sa.MetaData:
     @sa.event.listens_for(metadata, "column_reflect")
     def make_portable(_inspector: sa.Inspector, _table: sa.Table, column: ReflectedColumn) -> None:
         column["type"] = column["type"].as_generic()
+        if isinstance(column["type"], sa.BigInteger):
+            column["autoincrement"] = False  # SQLite numbers only plain integers.
         if "nextval(" in (column.get("default") or ""):
             column["default"] = None
 

@@ -5,11 +5,12 @@ import zlib
 from pathlib import Path, PurePosixPath
 from zipfile import BadZipFile, ZipFile
 
+import pyarrow as pa
 from pydantic import ValidationError
 
 from shamba_featurestore import control, settings, stamp
 from shamba_featurestore.backup.database import copy_database, has_rows, sqlite_file
-from shamba_featurestore.backup.take import FILES, FORMAT, SUMMARY, Summary
+from shamba_featurestore.backup.take import FILES, FORMAT, OWN_CODE, SUMMARY, Summary
 from shamba_featurestore.errors import ShambaError
 from shamba_featurestore.store import Store
 from shamba_featurestore.tables.table import FOLDER as TABLES
@@ -19,7 +20,7 @@ _UNFINISHED = "restore-unfinished"
 
 
 def restore(path: Path, home: Path) -> Summary:
-    """Check the whole backup, then write it. A home's own `shamba.toml` is kept."""
+    """Check the whole backup, then write it. A home's own `shamba.toml` and code are kept."""
     summary = check(path)
     with ZipFile(path) as archive:
         own_settings = home / settings.FILE_NAME
@@ -59,7 +60,7 @@ def check(path: Path) -> Summary:
 
 
 def _leaves_home(member: str) -> bool:
-    name = PurePosixPath(member.removeprefix(FILES))
+    name = PurePosixPath(member.partition("/")[2])
     return name.is_absolute() or ".." in name.parts
 
 
@@ -76,12 +77,19 @@ def _write(archive: ZipFile, store: Store) -> None:
     store.files.write(_UNFINISHED, b"Run `shamba restore` again.\n")
     store.files.delete_folder(TABLES)
     # Logs come after their data files in the archive, so a table never appears incomplete.
-    for member in archive.namelist():
-        if member.startswith(FILES):
-            store.files.write(member.removeprefix(FILES), archive.read(member))
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        sqlite_file(Path(archive.extract(control.FILE_NAME, scratch))) as saved,
-    ):
-        copy_database(saved, store.control.engine)
+    with tempfile.TemporaryDirectory(dir=store.home) as scratch:
+        for member in archive.namelist():
+            if member.startswith(FILES):
+                # By way of the disk, as a snapshot's file may be larger than memory.
+                unpacked = Path(archive.extract(member, scratch))
+                with pa.memory_map(str(unpacked)) as mapped:
+                    store.files.write(member.removeprefix(FILES), memoryview(mapped.read_buffer()))
+                unpacked.unlink()
+            elif member.startswith(OWN_CODE):
+                path = store.home / member.removeprefix(OWN_CODE)
+                if not path.exists():
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.write_bytes(archive.read(member))
+        with sqlite_file(Path(archive.extract(control.FILE_NAME, scratch))) as saved:
+            copy_database(saved, store.control.engine)
     store.files.delete(_UNFINISHED)

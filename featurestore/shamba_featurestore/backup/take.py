@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from shamba_featurestore import control, settings
 from shamba_featurestore.backup.database import copy_database, sqlite_file
 from shamba_featurestore.errors import ShambaError
+from shamba_featurestore.features.user import FeatureSettings
 from shamba_featurestore.store import Store
 from shamba_featurestore.tables import Table
 from shamba_featurestore.tables.table import FOLDER as TABLES
@@ -20,9 +21,11 @@ from shamba_featurestore.tables.table import FOLDER as TABLES
 FORMAT = 1
 SUMMARY = "backup.json"
 FILES = "files/"
+OWN_CODE = "code/"
+"""The files of `[features]`, which are on the local disk wherever the tables are."""
 
-# Tables and the database are copied in their own ways; locks and caches are made again.
-_NOT_PLAIN_FILES = (f"{TABLES}/", "locks/", "cache/", control.FILE_NAME)
+# Tables and the database are copied in their own ways; locks are made again.
+_NOT_PLAIN_FILES = (f"{TABLES}/", "locks/", control.FILE_NAME)
 
 
 class Summary(BaseModel, frozen=True):
@@ -72,13 +75,23 @@ def _fill(archive: ZipFile, store: Store, scratch: Path) -> Summary:
         copy_database(store.control.engine, copy)
     archive.write(scratch / control.FILE_NAME, control.FILE_NAME, ZIP_DEFLATED)
     summary = _add_tables(archive, store)
+    code = _own_code(store)
+    for name in code:
+        archive.write(store.home / name, OWN_CODE + name)
     for name in plain_files(store):
         with suppress(FileNotFoundError):  # Deleted since it was listed.
-            _add(archive, store, name)
+            if name not in code:
+                _add(archive, store, name)
     if (store.home / settings.FILE_NAME).is_file():
         archive.write(store.home / settings.FILE_NAME, settings.FILE_NAME)
     archive.writestr(SUMMARY, summary.model_dump_json(indent=2))
     return summary
+
+
+def _own_code(store: Store) -> list[str]:
+    home = store.home.resolve()
+    paths = {path.resolve() for path in store.settings.section("features", FeatureSettings).files}
+    return sorted(str(p.relative_to(home)) for p in paths if p.is_file() and p.is_relative_to(home))
 
 
 def _add_tables(archive: ZipFile, store: Store) -> Summary:

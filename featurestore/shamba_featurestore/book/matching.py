@@ -87,11 +87,11 @@ def suggest(references: Iterable[str | None], plans: pa.Table) -> list[list[str]
     loans_by_name: dict[str, set[str]] = {}
     for column in ("account", "loan", "customer"):
         for name, loan in zip(
-            _loose(plans[column]).to_pylist(), plans["loan"].to_pylist(), strict=True
+            loose(plans[column]).to_pylist(), plans["loan"].to_pylist(), strict=True
         ):
             loans_by_name.setdefault(name, set()).add(loan)
     suggestions = []
-    for typed in _loose(pa.array(references, pa.string())).to_pylist():
+    for typed in loose(pa.array(references, pa.string())).to_pylist():
         names = {typed} if typed in loans_by_name else _slips(typed or "")
         found = (loans_by_name.get(name, set()) for name in names if name)
         suggestions.append(sorted(set().union(*found)))
@@ -102,7 +102,7 @@ def _search(
     sought: pa.Table, loans: pa.Table, columns: tuple[str, ...], loosely: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give each payment's one loan or -1, and its number of candidates."""
-    spell = _loose if loosely else lambda names: names
+    spell = loose if loosely else lambda names: names
     names = pa.concat_tables(
         pa.table({"name": spell(loans[c]), "loan": np.arange(len(loans)), "start": loans["start"]})
         for c in columns
@@ -120,7 +120,7 @@ def _search(
     return found, candidates
 
 
-def _loose(names: pa.Array) -> pa.Array:
+def loose(names: pa.Array) -> pa.Array:
     """Ignore what people vary when they type on a phone: case, spaces and punctuation."""
     return pc.replace_substring_regex(pc.utf8_upper(names), r"[\s\-_./#]", "")
 

@@ -1,24 +1,23 @@
 """Remove a person from every table, database and snapshot of a home."""
 
 import secrets
-import shutil
 from collections import Counter
 from contextlib import ExitStack
 from datetime import datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import sqlalchemy as sa
 from pydantic import BaseModel
 
-from shamba_featurestore.backup.database import reflect
 from shamba_featurestore.book.assignments import ASSIGNMENTS, in_sequence
 from shamba_featurestore.book.customers import CUSTOMERS
 from shamba_featurestore.book.facts import among, later, with_values
 from shamba_featurestore.book.loans import PLANS
 from shamba_featurestore.book.payments import BOOK_LOCK, PAYMENTS
+from shamba_featurestore.erasure import database, gate
 from shamba_featurestore.erasure.person import KEYS, Person
 from shamba_featurestore.erasure.saved import scrub_snapshots
+from shamba_featurestore.erasure.strays import files_naming
 from shamba_featurestore.erasure.tombstones import add_tombstones, read_tombstones
 from shamba_featurestore.errors import ShambaError
 from shamba_featurestore.store import Store
@@ -39,6 +38,8 @@ class Receipt(BaseModel, frozen=True):
     """How many were removed from each table and snapshot."""
     unreached: list[str]
     """Snapshots that were saved outside the home and are no longer to be found there."""
+    strays: list[str]
+    """Other files in the home that name the person. The home's copy leaves out their names."""
 
 
 def erase(store: Store, customer: str) -> Receipt:
@@ -51,23 +52,28 @@ def erase(store: Store, customer: str) -> Receipt:
         person = Person.find(store, customer)
         _require_known(store, person)
         # First, so that nothing comes in behind the removal.
-        add_tombstones(store, person.ids, person.periods, store.today())
+        with gate.held(store):
+            add_tombstones(store, person.ids, person.periods, store.today())
         _end_earlier_periods(store, person)
 
         snapshots = scrub_snapshots(store, person, receipt_id)
-        rows = Counter(snapshots.rows) + _purge_control(store, person)
-        # Intake may still be storing a batch that it screened before the tombstones were there.
-        while removed := _purge_tables(store, person):
-            rows += removed
-        shutil.rmtree(store.home / "cache", ignore_errors=True)
+        engine = store.control.engine
+        rows = Counter(snapshots.rows) + database.delete_rows(engine, person)
+        rows += _purge_tables(store, person)
+        # Until the book had lost them, an officer could still record a decision.
+        with store.lock("decisions"):
+            rows += database.delete_rows(engine, person)
+        database.forget_deleted_rows(engine)
 
     receipt = Receipt(
         id=receipt_id,
         erased_at=store.now(),
         rows=dict(sorted(rows.items())),
         unreached=snapshots.unreached,
+        strays=files_naming(store, person),
     )
-    store.files.write(f"{RECEIPTS}/{receipt.id}.json", receipt.model_dump_json(indent=2).encode())
+    kept = receipt.model_dump_json(indent=2, exclude={"strays"})
+    store.files.write(f"{RECEIPTS}/{receipt.id}.json", kept.encode())
     return receipt
 
 
@@ -79,12 +85,8 @@ def _require_known(store: Store, person: Person) -> None:
         return
     if any(len(table.read(["customer"], theirs)) for table in tables):
         return
-    with store.control.engine.connect() as connection:
-        for table in reflect(connection).sorted_tables:
-            if "customer" in table.c:
-                query = sa.select(table.c.customer).where(table.c.customer == customer)
-                if connection.execute(query.limit(1)).first():
-                    return
+    if database.names_customer(store.control.engine, customer):
+        return
     raise ShambaError(f"There is no customer {customer!r}, so nothing was erased. Check the id.")
 
 
@@ -121,25 +123,3 @@ def _holds_any(table: Table, person: Person) -> bool:
     columns = [name for name in KEYS if name in table.spec.schema.names]
     with table.pinned():
         return bool(columns) and any(person.rows(rows).any() for rows in table.scan(columns))
-
-
-def _purge_control(store: Store, person: Person) -> Counter[str]:
-    engine, removed = store.control.engine, Counter[str]()
-    with engine.begin() as connection:
-        for table in reversed(reflect(connection).sorted_tables):
-            if "customer" in table.c:
-                theirs = table.c.customer == person.customer
-            elif "device" in table.c:
-                theirs = table.c.device.in_(person.last_held)
-            else:
-                continue
-            removed[table.name] = connection.execute(sa.delete(table).where(theirs)).rowcount
-    # A deleted row's bytes stay in the database's files until it writes them anew.
-    with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-        if engine.dialect.name == "sqlite":
-            connection.exec_driver_sql("vacuum")
-        else:
-            for name in +removed:
-                quoted = engine.dialect.identifier_preparer.quote(name)
-                connection.exec_driver_sql(f"vacuum full {quoted}")
-    return +removed

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,11 @@ from shamba_featurestore.store import Store
 REASON = "the device's customer was erased, so the reading was not kept"
 
 _QUOTED_OR_BARE = (re.compile(r'"([^"]{1,128})"'), re.compile(r"[\w-]{1,128}"))
+
+
+def held(store: Store) -> AbstractContextManager[None]:
+    """Keep tombstones from being added between the check of a batch and its commit."""
+    return store.lock("gate")
 
 
 def erased_readings(store: Store, readings: pa.Table, passed: Mask) -> Mask:

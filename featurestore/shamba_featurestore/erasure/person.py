@@ -12,16 +12,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from shamba_featurestore.book.assignments import owners, read_assignments
+from shamba_featurestore.book.assignments import EARLIEST, owners, read_assignments
+from shamba_featurestore.book.customers import CONTACTS
+from shamba_featurestore.book.facts import day_numbers
 from shamba_featurestore.book.loans import PLANS
-from shamba_featurestore.book.payments import PAYMENTS
-from shamba_featurestore.calendar import Calendar
+from shamba_featurestore.book.matching import loose
+from shamba_featurestore.book.payments import payments_where
+from shamba_featurestore.calendar import Calendar, day_number
 from shamba_featurestore.erasure.tombstones import Ids, Kind, Mask, Period, during
 from shamba_featurestore.fleet.tables import GATEWAYS, fleet_engine
+from shamba_featurestore.selection import one_of
 from shamba_featurestore.store import Store
 
 # Rows are found by these columns, in whichever table has them.
-KEYS = ("customer", "loan", "receipt", "device", "day", "t", "gateway", "form", "payload")
+KEYS = ("customer", "loan", "receipt", "device", "start", "day", "t", "gateway", "form", "payload")
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Person:
     """`others` are the other customers' periods with the same devices."""
 
     ids: dict[Kind, list[str]]
+    contacts: list[str]
     periods: list[Period]
     others: pa.Table
     gateways: list[str]
@@ -40,26 +45,24 @@ class Person:
         assignments = read_assignments(store)
         is_theirs = pc.field("customer") == customer
         held = assignments.filter(is_theirs).select(Period._fields)
-        others = assignments.filter(~is_theirs & pc.field("device").isin(held["device"]))
+        others = assignments.filter(~is_theirs & one_of("device", held["device"]))
 
         plans = PLANS.read(store)
         loans = _distinct(plans.filter(is_theirs)["loan"])
-        shared = _distinct(plans.filter(~is_theirs)["account"])
-        accounts = sorted(set(_distinct(plans.filter(is_theirs)["account"])) - set(shared))
-        names_them = pc.field("reference").isin([customer, *loans, *accounts])
-        where = is_theirs | (pc.field("customer").is_null() & names_them)
-        receipts = store.table(PAYMENTS.spec).read(["receipt"], where)["receipt"]
-        payments = PAYMENTS.read(store, where=pc.field("receipt").isin(receipts)).filter(where)
-
+        accounts = set(_distinct(plans.filter(is_theirs)["account"]))
+        accounts -= set(_distinct(plans.filter(~is_theirs)["account"]))
+        references = _distinct(loose(pa.array([customer, *loans, *accounts])))
+        identifying = is_theirs & pc.field("field").isin(["name", "phone"])
+        contacts = _distinct(store.table(CONTACTS.spec).read(["value"], identifying)["value"])
         ids: dict[Kind, list[str]] = {
             "customer": [customer],
             "loan": loans,
-            "account": accounts,
-            "receipt": _distinct(payments["receipt"]),
+            "reference": references,
+            "receipt": _receipts(store, customer, [*references, *contacts]),
         }
         periods = [Period(**row) for row in held.to_pylist()]
         gateways = _gateways_of(store, _distinct(held["device"]))
-        return cls(ids, periods, others, gateways, store.calendar)
+        return cls(ids, contacts, periods, others, gateways, store.calendar)
 
     @property
     def customer(self) -> str:
@@ -94,6 +97,12 @@ class Person:
             days = dated["day"] if "day" in names else self.calendar.days_of(dated["t"])
             for device, start, end in self.periods:
                 theirs[rows] |= _among(dated["device"], [device]) & during(days, start, end)
+        elif "device" in names and "start" in names:
+            # Else a version that gave the device to someone else in error would count again.
+            starts = day_numbers(table["start"], null=EARLIEST)
+            for device, start, _ in self.periods:
+                same_start = starts == (day_number(start) if start else EARLIEST)
+                theirs |= _among(table["device"], [device]) & same_start
         elif "device" in names and "customer" not in names:
             theirs |= _among(table["device"], self.last_held)
         return theirs
@@ -109,15 +118,27 @@ class Person:
         unattributed = np.asarray(rejects["device"].is_null(), bool)
         # The compact form is compressed, so one that could not be decoded cannot be searched.
         opaque = _among(rejects["form"], ["compact"]) & _among(rejects["gateway"], self.gateways)
-        named = _mentions(rejects["payload"], self.devices)
+        search = whole_words(self.devices).search
+        named = np.zeros(len(rejects), bool)
+        named[unattributed] = [
+            bool(search(payload)) for payload in rejects["payload"].filter(unattributed).to_pylist()
+        ]
         return (of_device & ~anothers) | (unattributed & (named | opaque))
 
 
-def _mentions(payloads: Ids, devices: list[str]) -> Mask:
-    spellings = {text for d in devices for text in (d, json.dumps(d)[1:-1])}
-    words = b"|".join(re.escape(text.encode()) for text in sorted(spellings))
-    whole_word = re.compile(rb"(?<![\w-])(?:%s)(?![\w-])" % words)
-    return np.array([bool(words and whole_word.search(p)) for p in payloads.to_pylist()], bool)
+def whole_words(words: list[str]) -> re.Pattern[bytes]:
+    """Match any of some words, as they are or as JSON escapes them. With no words, nothing."""
+    spellings = {text for word in words for text in (word, json.dumps(word)[1:-1])}
+    either = b"|".join(re.escape(text.encode()) for text in sorted(spellings)) or b"(?!)"
+    return re.compile(rb"(?<![\w-])(?:%s)(?![\w-])" % either)
+
+
+def _receipts(store: Store, customer: str, names: list[str]) -> list[str]:
+    """List a customer's payments, and those credited to nobody that give one of their names."""
+    is_theirs, is_nobodys = pc.field("customer") == customer, pc.field("customer").is_null()
+    payments = payments_where(store, is_theirs | is_nobodys)
+    typed = _among(loose(payments["reference"]), _distinct(loose(pa.array(names))))
+    return _distinct(payments["receipt"].filter(typed | _among(payments["customer"], [customer])))
 
 
 def _gateways_of(store: Store, devices: list[str]) -> list[str]:

@@ -17,7 +17,9 @@ from shamba_featurestore.ordering import integers
 from shamba_featurestore.store import Store
 from shamba_featurestore.tables import TableSpec
 
-Kind = Literal["customer", "loan", "account", "receipt", "device"]
+Kind = Literal["customer", "loan", "reference", "receipt", "device"]
+"""A reference is an id or account as a payer might type it, in its `loose` spelling."""
+
 Ids = pa.Array | pa.ChunkedArray
 Mask = NDArray[np.bool_]
 

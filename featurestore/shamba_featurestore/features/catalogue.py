@@ -6,6 +6,10 @@ from shamba_featurestore.features.user import load_features
 from shamba_featurestore.settings import Settings
 from shamba_featurestore.windows import Feature, catalogue
 
+_OF_EVERY_DAY = (
+    Feature("n_readings", "count", "Readings of the day", None, False),
+    Feature("coverage", "share", "Readings that came, over those expected", None, False),
+)
 _COUNTS = ("unpaid_spells", "payments_90d", "reschedulings", "written_off")
 
 
@@ -14,7 +18,7 @@ def full_catalogue(settings: Settings) -> dict[str, list[Feature]]:
     built_in = catalogue(settings)
     users = [user.feature for user in load_features(settings)]
     return {
-        "day": built_in,
+        "day": [*_OF_EVERY_DAY, *built_in],
         "user": users,
         "rolling": rolling_catalogue([*built_in, *users]),
         "payment": [

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shamba_featurestore.files.columns import plain_name
 from shamba_featurestore.files.rows import Mask, as_mask
 from shamba_featurestore.screening import MAX_ID_LENGTH
 
@@ -55,6 +56,13 @@ def parse_text(cells: pa.Array, missing: tuple[str, ...]) -> Parsed:
     if not _is_ascii(text):
         text = pc.replace_substring(pc.utf8_normalize(text, "NFC"), "\N{NO-BREAK SPACE}", " ")
     return Parsed(text)
+
+
+def as_keywords(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Spell words from a fixed list in one way: "Pay As You Go." gives "pay_as_you_go"."""
+    spellings = pc.unique(text).drop_null()
+    plain = pa.array(map(plain_name, spellings.to_pylist()), pa.string())
+    return plain.take(pc.index_in(text, spellings))
 
 
 def parse_ids(cells: pa.Array, missing: tuple[str, ...]) -> Parsed:

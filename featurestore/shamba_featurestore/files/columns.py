@@ -24,6 +24,8 @@ class Column:
     source: tuple[str, ...] = ()
     hint: str = ""
     """The next step to suggest when the file lacks this column."""
+    unit: str = ""
+    """What may follow a number, as in "31.5%". Any other unit is a fault."""
 
     @property
     def is_text(self) -> bool:

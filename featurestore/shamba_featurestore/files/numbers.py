@@ -34,6 +34,12 @@ def find_decimal_mark(columns: Iterable[list[pa.Array]]) -> str | None:
     return None
 
 
+def without_unit(cells: pa.Array, unit: str) -> pa.Array:
+    if not (unit and is_text(cells) and (has_unit := pc.ends_with(cells, unit)).true_count):
+        return cells
+    return pc.if_else(has_unit, pc.utf8_slice_codeunits(cells, 0, -len(unit)), cells)
+
+
 def parse_numbers(
     cells: pa.Array, missing: tuple[str, ...], decimal_mark: Callable[[pa.Array], str]
 ) -> Parsed:

@@ -144,6 +144,7 @@ class TableReader:
             return (parse_ids if column.kind == "id" else parse_text)(cells, missing)
         if column.kind in _NUMBER_PARSERS:
             mark = partial(self._decimal_mark, block, column)
+            cells = numbers.without_unit(cells, column.unit)
             return _NUMBER_PARSERS[column.kind](cells, missing, mark)
         dayfirst = partial(self._dayfirst, block, cells)
         if column.kind == "time":

@@ -45,7 +45,7 @@ class Rows:
             bad = ds.dataset(self.table).to_table(columns={"bad": bad})["bad"]
         indices = np.flatnonzero(as_mask(bad))
         refused = zip(indices, self.table.take(indices).to_pylist(), strict=True)
-        return self.refuse_each({int(i): reason.format(**row) for i, row in refused})
+        return self.refuse_each({int(i): _visible(reason.format(**row)) for i, row in refused})
 
     def refuse_each(self, reasons: Mapping[int, str]) -> "Rows":
         """Turn the rows at some indices into problems, each with its own reason."""
@@ -94,11 +94,14 @@ def as_mask(values: pa.Array | Mask) -> Mask:
 
 def quoted(cell: object) -> str:
     """Show a cell in a message, shortened, with control characters made visible."""
-    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(cell)[:60])
-    return f'"{text}"'
+    return f'"{_visible(str(cell)[:60])}"'
 
 
 def listed(cells: Sequence[str], limit: int = 12) -> str:
     """Show the first few of many names in a message."""
     shown = ", ".join(quoted(cell) for cell in cells[:limit])
     return shown + (", ..." if len(cells) > limit else "")
+
+
+def _visible(text: str) -> str:
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

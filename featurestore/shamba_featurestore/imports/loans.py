@@ -12,6 +12,7 @@ from shamba_featurestore.book.matching import match_again
 from shamba_featurestore.book.money import ZERO, amounts, cents
 from shamba_featurestore.book.payments import PAYMENTS, read_held
 from shamba_featurestore.files import Column, Rows, Source
+from shamba_featurestore.files.cells import as_keywords
 from shamba_featurestore.files.columns import plain_name
 from shamba_featurestore.imports.merging import (
     CUSTOMER_HEADERS,
@@ -98,11 +99,8 @@ def import_loans(store: Store, source: Source, options: ImportOptions = DEFAULTS
 
 
 def _with_kinds(rows: Rows) -> Rows:
-    spellings = pc.unique(rows.table["kind"]).drop_null()
-    kinds = pa.array([KINDS.get(plain_name(s)) for s in spellings.to_pylist()], pa.string())
-    rows = rows.with_columns(
-        given=rows.table["kind"], kind=kinds.take(pc.index_in(rows.table["kind"], spellings))
-    )
+    spelling = pc.index_in(as_keywords(rows.table["kind"]), pa.array(KINDS.keys()))
+    rows = rows.with_columns(given=rows.table["kind"], kind=pa.array(KINDS.values()).take(spelling))
     unknown = pc.field("given").is_valid() & pc.field("kind").is_null()
     return rows.refuse(unknown, 'kind is "{given}". Write paygo or instalment.')
 

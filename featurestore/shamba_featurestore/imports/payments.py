@@ -6,16 +6,20 @@ from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shamba_featurestore.book.facts import among, with_values
 from shamba_featurestore.book.loans import PLANS
-from shamba_featurestore.book.matching import match, pair_reversals
+from shamba_featurestore.book.matching import loose, match, pair_reversals
 from shamba_featurestore.book.money import ZERO, total
 from shamba_featurestore.book.payments import HELD, PAYMENTS, REVERSED, STATUSES, read_held
+from shamba_featurestore.erasure.tombstones import read_tombstones
 from shamba_featurestore.errors import ShambaError
 from shamba_featurestore.files import Column, Rows, Source
+from shamba_featurestore.files.cells import as_keywords
+from shamba_featurestore.files.rows import Mask
 from shamba_featurestore.imports import statements
 from shamba_featurestore.imports.loans import ACCOUNT_HEADERS, LOAN_HEADERS
 from shamba_featurestore.imports.merging import CUSTOMER_HEADERS, KNOWN_AT, BookImport, fresh_rows
@@ -52,15 +56,16 @@ def import_payments(store: Store, source: Source, options: ImportOptions = DEFAU
     with job.turn():
         received = total(rows.table["amount"])
         rows = job.without_erased(rows, receipt="receipt", reverses="receipt")
-        rows = job.without_erased(rows, loan="loan", customer="customer", account="account")
-        rows = job.without_erased(job.without_erased(rows, account="loan"), account="customer")
+        rows = job.without_erased(rows, loan="loan", customer="customer")
+        plans = PLANS.read(store)
+        rows = job.leave_out(rows, _for_erased_accounts(store, rows.table, plans), "erased")
         content = ("amount", "day", "reference", "reverses")
         rows = job.merge(
             PAYMENTS, rows, happened=rows.table["paid_at"], values=content, protected=content
         )
         is_accepted = job.accept(rows)
 
-        fresh = match(fresh_rows(rows), PLANS.read(store)).select(PAYMENTS.spec.schema.names)
+        fresh = match(fresh_rows(rows), plans).select(PAYMENTS.spec.schema.names)
         reversals = _reversals(store, fresh)
         repeated = rows.table.filter(~pc.field("fresh"))["receipt"]
         stored = PAYMENTS.read(store, where=among("receipt", repeated))
@@ -91,7 +96,7 @@ def _read(job: BookImport) -> tuple[Rows, dict[str, Decimal]]:
         job.reader.note_unused()
 
     rows = job.read()
-    rows = rows.with_columns(status=pc.utf8_lower(rows.table["status"]))
+    rows = rows.with_columns(status=as_keywords(rows.table["status"]))
     rows = job.leave_out(rows, pc.is_in(rows.table["status"], pa.array(FAILED)), "not_completed")
     rows = rows.refuse(
         pc.field("status").is_valid() & ~pc.field("status").isin(COMPLETED),
@@ -126,6 +131,15 @@ def _plain(rows: Rows) -> Rows:
     return rows.with_columns(
         amount=pc.if_else(table["reverses"].is_valid(), undone, table["amount"])
     )
+
+
+def _for_erased_accounts(store: Store, payments: pa.Table, plans: pa.Table) -> Mask:
+    """Mark the payments that name an erased person, however typed, and nobody who remains."""
+    erased = np.zeros(len(payments), bool)
+    if tombstones := read_tombstones(store):
+        suspects = np.flatnonzero(tombstones.has("reference", loose(payments["reference"])))
+        erased[suspects] = match(payments.take(suspects), plans)["loan"].is_null()
+    return erased
 
 
 def _with_receipts(rows: Rows) -> Rows:

@@ -124,6 +124,7 @@ def _open(
                 "flag" if channel.kind == "state" else "number",
                 headers=channel.aliases,
                 source=(given.channels[name],) if name in given.channels else (),
+                unit=channel.unit,
             )
             for name, channel in settings.channels.items()
         ),

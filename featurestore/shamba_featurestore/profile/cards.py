@@ -11,6 +11,7 @@ from shamba_featurestore.profile.checks import Failure, failed_checks
 from shamba_featurestore.profile.digest import digest
 from shamba_featurestore.report import Report
 from shamba_featurestore.snapshots import Snapshot
+from shamba_featurestore.snapshots.pulls import device_groups
 from shamba_featurestore.store import Store
 from shamba_featurestore.windows import catalogue
 
@@ -43,9 +44,19 @@ def profile_snapshot(snapshot: Snapshot) -> Profile:
 
 def profile_device(store: Store, device: str) -> Profile:
     store.require_home()
+    return _as_stored(store, f"Device {device}", [read_days(store, devices=[device])])
+
+
+def profile_fleet(store: Store) -> Profile:
+    store.require_home()
+    groups = device_groups(store, store.cut_off())
+    return _as_stored(store, "The fleet", (read_days(store, devices=some) for some in groups))
+
+
+def _as_stored(store: Store, title: str, batches: Iterable[Days]) -> Profile:
     return _profile(
-        Report(f"Device {device}", f"As known on {store.today():%d %B %Y}."),
-        [read_days(store, devices=[device])],
+        Report(title, f"As known on {store.today():%d %B %Y}."),
+        batches,
         store.settings.channels,
         {feature.name: feature.unit for feature in catalogue(store.settings)},
         store.settings.min_coverage,

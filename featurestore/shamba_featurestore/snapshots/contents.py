@@ -16,7 +16,7 @@ from shamba_featurestore.features.usable import usable_days
 from shamba_featurestore.features.user import UserFeature, with_user_features
 from shamba_featurestore.ordering import integers, is_first
 from shamba_featurestore.snapshots import pulls
-from shamba_featurestore.snapshots.history import DayHistory, all_devices
+from shamba_featurestore.snapshots.history import DayHistory
 from shamba_featurestore.snapshots.manifest import Part, Recipe
 from shamba_featurestore.snapshots.requests import Asks, Holdings, survey_of
 from shamba_featurestore.store import Store
@@ -93,11 +93,9 @@ def _days_of_all(
     start = labels["as_of"].take(pa.array(before, mask=is_first(labels, ["customer"])))
     periods = with_values(labels, start=start, end=labels["as_of"])
 
-    everything, today = all_devices(store, recipe.cut_off), store.calendar.day_of(recipe.as_of)
+    today = store.calendar.day_of(recipe.as_of)
     oldest = 0 if recipe.history_days is None else day_number(today) - recipe.history_days
-    step = max(1, pulls.DAYS_AT_ONCE // pulls.days_stored(store))
-    for first in range(0, max(len(everything), 1), step):
-        devices = everything.slice(first, step)
+    for devices in pulls.device_groups(store, recipe.cut_off):
         history = DayHistory(
             store,
             recipe.cut_off,

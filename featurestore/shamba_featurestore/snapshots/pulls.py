@@ -1,8 +1,8 @@
 """Features with a moment for each row. Rows out equal rows in, in the same order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ from shamba_featurestore.features.user import UserFeature, load_features, with_u
 from shamba_featurestore.files import Source
 from shamba_featurestore.ordering import Index, integers
 from shamba_featurestore.readings import readings_table
-from shamba_featurestore.snapshots.history import DayHistory
+from shamba_featurestore.snapshots.history import DayHistory, all_devices
 from shamba_featurestore.snapshots.manifest import Recipe
 from shamba_featurestore.snapshots.requests import Asks, Holdings, read_requests
 from shamba_featurestore.store import Store
@@ -155,6 +155,13 @@ def chunks(store: Store, asks: Asks, order: Index, history_days: int | None) -> 
     is_new = np.diff(customer, prepend=-1) != 0
     cost = np.cumsum(np.where(is_new, read_for_each_customer, seen_by_each))
     yield from np.split(order, np.flatnonzero(np.diff(cost // DAYS_AT_ONCE)) + 1)
+
+
+def device_groups(store: Store, cut_off: Mapping[str, datetime]) -> Iterator[pa.Array]:
+    """Cut the fleet into groups whose days fit in memory. There is at least one."""
+    devices, step = all_devices(store, cut_off), max(1, DAYS_AT_ONCE // days_stored(store))
+    for first in range(0, max(len(devices), 1), step):
+        yield devices.slice(first, step)
 
 
 def days_stored(store: Store) -> int:

@@ -29,7 +29,7 @@ ROWS = [  # newest first
     "RF,09-02-2026 10:00:00,,Withdrawal to bank,Completed,,-1000.00,737.75,true,Transfer,,,",
     "RE,08-02-2026 10:00:00,,Reversal,Completed,,-700.00,1737.75,true,Pay Bill Reversal,,RD,",
     f"RD,05-02-2026 10:00:00,,Pay Bill,Completed,700.00,,2437.75,true,Pay Bill,{PAYER},,SP1001",
-    f"RC,04-02-2026 10:00:00,,Pay Bill,Completed,500.25,,1737.75,true,Pay Bill,{PAYER},,SP1010",
+    f"RC,04-02-2026 10:00:00,,Pay Bill,COMPLETED.,500.25,,1737.75,true,Pay Bill,{PAYER},,SP1010",
     f"RB,03-02-2026 10:00:00,,Pay Bill,Failed,900.00,,,true,Pay Bill,{PAYER},,SP1001",
     "RA,02-02-2026 23:30:00,,Pay Bill Charge,Completed,,-12.50,1237.50,true,Pay Bill,,,sp 1001",
     'RA,02-02-2026 23:30:00,,Pay Bill,Completed,"1,250.00",,"1,250.00",true,Pay Bill,,,sp 1001',

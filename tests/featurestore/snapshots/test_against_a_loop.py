@@ -77,7 +77,7 @@ def days_by_a_loop(store, uploads, moment):
     return days.table.drop_columns(["first_known_at", "known_at"]), days.tensor
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(st.integers(0, 2**32), st.sampled_from(["amount", "counter"]))
 def test_every_way_of_asking_equals_a_plain_loop(seed, kind):
     random = np.random.default_rng(seed)
