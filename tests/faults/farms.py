@@ -35,13 +35,12 @@ class Farm:
     def assign(self, store):
         import_assignments(store, pa.table({"device": self.devices, "customer": self.customers}))
 
-    def connect(self, port, *sources, command=(AGENT_COMMAND, "run", "--config"), **settings):
+    def connect(self, port, *, command=(AGENT_COMMAND, "run", "--config"), **settings):
         """Start the agent, with a link to a broker's port."""
         self.link = Link(port)
         config = write_config(
             self.folder,
             {"kind": "csv", "path": self.file.name},
-            *sources,
             broker={"port": self.link.port, "password": self._password},
             gateway=self.name,
             **settings,
