@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Annotated
 
 import typer
@@ -76,8 +75,7 @@ def bridge(store: Store, service: Service, http: HttpSettings, *, mqtt: bool) ->
                 "The bridge takes MQTT from a broker such as Mosquitto. Name it under "
                 "[mqtt.outside] in shamba.toml, or pass --no-mqtt to take HTTP only."
             )
-        door = SimpleNamespace(submit=kafka.forward)
-        parts["mqtt"] = OutsideBroker(store, door, link, receipts=tray, custody=kafka.custody)
+        parts["mqtt"] = OutsideBroker(store, kafka.mqtt, link, receipts=tray, custody=kafka.custody)
     return parts | {"kafka": kafka}
 
 

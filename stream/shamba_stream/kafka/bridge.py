@@ -10,6 +10,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import uvloop
@@ -21,6 +22,7 @@ from shamba_stream.http.desk import COMMIT_TIMEOUT_S
 from shamba_stream.kafka import records
 from shamba_stream.kafka.cluster import Cluster
 from shamba_stream.messages import Message, Reply
+from shamba_stream.reception import Submitter
 
 log = logging.getLogger(__name__)
 
@@ -52,12 +54,13 @@ class _Load:
 class Bridge:
     """A part of the service, and a `Submitter` for requests that wait for their receipts.
 
-    Receipts for MQTT go to `reply_for(gateway)` instead. Nothing is remembered for those, so a
-    backlog of any length, and a restart, do not keep them from their gateways.
+    `mqtt` is a second `Submitter`, whose receipts go to `reply_for(gateway)`. Nothing is remembered
+    for those, so neither a long backlog nor a restart keeps them from their gateways.
     """
 
     def __init__(self, cluster: Cluster, reply_for: Callable[[str], Reply] | None = None) -> None:
         self._cluster, self._reply_for = cluster, reply_for
+        self.mqtt: Submitter = SimpleNamespace(submit=self._forward)
         self._tickets = map(f"{secrets.token_hex(8)}-{{}}".format, itertools.count())
         self._requests: OrderedDict[str, tuple[Reply, float]] = OrderedDict()
         self._lock = threading.Lock()
@@ -78,8 +81,7 @@ class Bridge:
                 self._requests[ticket] = message.reply, now_s + COMMIT_TIMEOUT_S
             return taken
 
-    def forward(self, message: Message) -> bool:
-        """As `submit`, for a message that came over MQTT."""
+    def _forward(self, message: Message) -> bool:
         with self._lock:
             return self._load(_Parcel(message, ""))
 

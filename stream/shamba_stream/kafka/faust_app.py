@@ -35,7 +35,7 @@ def create_app(cluster: Cluster, scratch: str) -> faust.App:
     """Make an app with no web server, tables or topics of its own."""
     settings = cluster.settings
     return faust.App(
-        settings.group,
+        settings.workers_group,
         broker=[f"kafka://{server}" for server in settings.servers],
         broker_credentials=_credentials(cluster),
         broker_session_timeout=settings.session_timeout_s,

@@ -12,6 +12,7 @@ from shamba_featurestore.settings import Section, SettingsPath
 
 PASSWORD_VARIABLE = "SHAMBA_KAFKA_PASSWORD"
 
+_Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.-]{1,200}$")]
 _Address = Annotated[str, Field(pattern=r"^([\w.-]+|\[[0-9A-Fa-f:]+\]):\d{1,5}$")]
 
 
@@ -29,7 +30,8 @@ class KafkaSettings(Section):
     """The same on the bridge and on every worker."""
 
     servers: list[_Address] = Field(min_length=1)
-    prefix: str = Field("shamba", pattern=r"^[A-Za-z0-9_.-]{1,200}$")
+    prefix: _Name = "shamba"
+    group: _Name | None = None
     partitions: PositiveInt = 12
     replicas: PositiveInt = 3
     retention_hours: PositiveFloat = 168
@@ -52,8 +54,8 @@ class KafkaSettings(Section):
         return f"{self.prefix}.receipts"
 
     @property
-    def group(self) -> str:
-        return f"{self.prefix}.workers"
+    def workers_group(self) -> str:
+        return self.group or f"{self.prefix}.workers"
 
     def security(self) -> Security:
         """Load the certificates and the password."""

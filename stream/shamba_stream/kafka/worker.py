@@ -58,6 +58,10 @@ class _Fetch:
             self.on_stored(self)
 
 
+async def _announce(_app: object, assigned: set[TP], **_: object) -> None:
+    log.info("Reading partitions %s.", sorted(each.partition for each in assigned))
+
+
 class Worker:
     """A part of the service. It fails, to be started again, rather than stand still."""
 
@@ -87,6 +91,7 @@ class Worker:
             await self._cluster.create_topics()
         app = self._app = faust_app.create_app(self._cluster, scratch)
         app.agent(app.topic(self._cluster.settings.batches_topic, acks=False))(self._consume)
+        app.on_partitions_assigned.connect(_announce)
         chores = [asyncio.create_task(chore) for chore in (self._start(), self._settle())]
         try:
             while not stop.is_set():

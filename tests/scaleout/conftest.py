@@ -1,0 +1,4 @@
+import pytest
+
+pytest.importorskip("faust")
+pytest.importorskip("psycopg")
