@@ -14,7 +14,7 @@ import numpy as np
 from shamba_featurestore.calendar import Calendar
 from shamba_scoring.activity import Activity
 from shamba_scoring.history import Revision
-from shamba_scoring.policy import Policy
+from shamba_scoring.scores import Scale
 
 _HEAT_LEVELS = 5
 _MOST_DATES = 8
@@ -51,11 +51,12 @@ class Axis:
 
 @dataclass(frozen=True)
 class Lane:
-    """A line on a scale from zero to `top`, and a shaded area."""
+    """A line on a scale from zero to `top`, a shaded area, and the line's stale stretches."""
 
     top: float
     line: str
     area: str
+    stale: str = ""
 
     def y(self, value: float) -> float:
         return _down(value, self.top)
@@ -70,22 +71,29 @@ class Heat:
     missing: str
 
 
-def risk_lane(revisions: Sequence[Revision], axis: Axis, now: datetime, policy: Policy) -> Lane:
+def risk_lane(revisions: Sequence[Revision], axis: Axis, now: datetime, scale: Scale) -> Lane:
     """Draw the probability as steps, since each held until the next, inside its interval."""
     edges = [*(axis.at(revision.at) for revision in revisions), axis.at(now)]
     steps = [
-        (start, max(stop, start), (s.probability, s.low or 0, s.high or 0))
+        (start, max(stop, start), (s.probability, s.low or 0, s.high or 0), s.last_day)
         for start, stop, s in zip(edges, edges[1:], (r.score for r in revisions), strict=False)
-        if s.probability is not None and stop > 0 and start < axis.days
+        if s.probability is not None and s.last_day and stop > 0 and start < axis.days
     ]
-    top = min(1, round_up(max([policy.decline_from * 1.1, *(v[2] for *_, v in steps)])))
-    line, area, end = [], [], None
-    for start, stop, values in steps:
+    # A wide interval runs off the top, instead of flattening the line.
+    peaks = [min(high, 1.5 * probability) for _, _, (probability, _, high), _ in steps]
+    top = min(1, round_up(max([1.1 * scale.policy.decline_from, *peaks])))
+    fresh_for = timedelta(days=scale.settings.stale_after_days + 1)
+    line, area, stale, end = [], [], [], None
+    for start, stop, values, last_day in steps:
         y, low, high = (_down(value, top) for value in values)
-        line.append(f"V{y}H{stop}" if start == end else f"M{start} {y}H{stop}")
+        fades = min(max(axis.of(last_day + fresh_for), start), stop)
+        line.append(f"V{y}H{fades}" if start == end else f"M{start} {y}H{fades}")
         area.append(f"M{start} {high}H{stop}V{low}H{start}z")
+        if fades < stop:
+            stale.append(f"M{fades} {y}H{stop}")
+            line.append(f"M{stop} {y}")
         end = stop
-    return Lane(top, "".join(line), "".join(area))
+    return Lane(top, "".join(line), "".join(area), "".join(stale))
 
 
 def soil_lane(activity: Activity) -> Lane | None:

@@ -6,8 +6,10 @@ from shamba_scoring.api.problems import problem_of
 from shamba_scoring.console.pages import customer, decisions, entrance, erasure, overviews
 from shamba_scoring.console.rendering import render_problem
 
+PARTS = (entrance, overviews, customer, decisions, erasure)
+
 router = APIRouter(include_in_schema=False)
-for _part in (entrance, overviews, customer, decisions, erasure):
+for _part in PARTS:
     router.include_router(_part.router)
 
 

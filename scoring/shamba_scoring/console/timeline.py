@@ -61,7 +61,7 @@ def read_timeline(
     return Timeline(
         axis=axis,
         activity=activity,
-        risk=charts.risk_lane(revisions, axis, store.now(), live.policy),
+        risk=charts.risk_lane(revisions, axis, store.now(), live.scores.scale),
         daily_risk=_daily_risk(revisions, activity, axis),
         payments=_paid_by_day(profile, axis),
         lock_outs=_lock_outs(profile, book.loans.paid_through, axis),

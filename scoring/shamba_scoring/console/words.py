@@ -15,7 +15,7 @@ STATUSES: dict[Status, str] = {
 
 MEANINGS: dict[Condition, str] = {
     "fault": "The pump is broken or runs dry. Send a technician.",
-    "locked": "The pump is switched off. Locked days do not count against the score.",
+    "locked": "The pump is switched off, so these days say nothing about farming.",
     "silent": "No readings, and no outage explains it. Call or visit.",
     "outage": "Neighbours fell silent too. The risk does not rise for it.",
     "pumping": "The farm is being watered.",

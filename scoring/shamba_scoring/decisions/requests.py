@@ -5,7 +5,6 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from shamba_models.tabular.scorer import Answer
 from shamba_scoring.decisions.records import Finding, Outcome
 from shamba_scoring.policy import Verdict
 
@@ -15,7 +14,7 @@ NO_NUL = r"^[^\x00]*$"
 Id = Annotated[str, StringConstraints(min_length=1, max_length=256, pattern=NO_NUL)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000, pattern=NO_NUL)]
 Amount = Annotated[Decimal, Field(gt=0, le=10**12, decimal_places=2)]
-Answers = Annotated[dict[Id, Answer], Field(max_length=1000)]
+Answers = Annotated[dict[Id, Text | float | bool | None], Field(max_length=1000)]
 
 
 class _Request(BaseModel):
