@@ -29,10 +29,13 @@ from shamba_featurestore.snapshots.recompute import (
     recompute,
     split_key,
 )
+from shamba_featurestore.snapshots.row_groups import read_sifted
 from shamba_featurestore.store import Store
 from shamba_featurestore.windows import days_schema
 
 _MICROSECOND = timedelta(microseconds=1)
+# From this share of all days on, reading whole files is quicker than searching them.
+_MANY = 0.3
 
 
 class DayHistory:
@@ -61,17 +64,14 @@ class DayHistory:
 
         # The days just after the last one say when it closed.
         ahead = store.settings.grace + timedelta(days=2, minutes=store.settings.future_minutes)
-        bounds = select(
-            devices=self._devices,
+        period = select(
             first_day=first_day and first_day - look_back(store.settings),
             last_day=last_day and last_day + ahead,
         )
         # In this order: a revision stored between the two steps is then only mistrusted.
         unsettled = _unsettled(store, self._version)
-        self._stored = days_table(store).read(
-            None if self._with_tensors else [*self._names, "stored_at"], bounds
-        )
-        self._index(self._pending(unsettled & bounds))
+        self._stored = self._read_stored(period)
+        self._index(self._pending(unsettled & period & select(devices=self._devices)))
 
     def visible(
         self, devices: pa.Array, starts: Index, stops: Index, moments: Index
@@ -122,6 +122,19 @@ class DayHistory:
     def _codes(self, devices: pa.Array) -> Index:
         return integers(pc.index_in(devices, self._devices))
 
+    def _read_stored(self, period: pc.Expression) -> pa.Table:
+        table = days_table(self._store)
+        columns = None if self._with_tensors else [*self._names, "stored_at"]
+        theirs = len(self._devices) * days_stored(self._store)
+        if self._with_tensors or theirs < _MANY * sum(file.rows for file in table.files()):
+            return table.read(columns, period & select(devices=self._devices))
+        rows = read_sifted(table, columns, period, self._of_these_devices)
+        return rows if period.equals(select()) else rows.filter(period)
+
+    def _of_these_devices(self, rows: pa.Table) -> pa.Table:
+        wanted = pc.is_in(rows["device"], self._devices)
+        return rows if pc.all(wanted).as_py() else rows.filter(wanted)
+
     def _pending(self, where: pc.Expression) -> Index:
         """Find the days that have no stored revision, or one that cannot be trusted."""
         files = readings_table(self._store).scan(KEY, where)
@@ -147,7 +160,9 @@ class DayHistory:
         # A day closes on the clock, or sooner if its device reports a later one.
         code, day = split_key(self._keys)
         calendar = self._store.calendar
-        on_the_clock = calendar.bounds_micros(day)[1] + calendar.grace // _MICROSECOND
+        span = np.arange(day.min(), day.max() + 1) if len(day) else day
+        ends = calendar.bounds_micros(span)[1][day - span[:1]]
+        on_the_clock = ends + calendar.grace // _MICROSECOND
         has_next = np.diff(code, append=-1) == 0
         overtaken = np.where(has_next, np.roll(self._least_from_here(begun), -1), NEVER)
         self._visible_from = np.maximum(begun, np.minimum(on_the_clock, overtaken))
@@ -174,6 +189,14 @@ def all_devices(store: Store, cut_off: Mapping[str, datetime]) -> pa.Array:
     scans = days_table(store).scan(["device"]), readings_table(store).scan(["device"], unsettled)
     found = [pc.unique(rows["device"]) for scan in scans for rows in scan]
     return pc.unique(pa.chunked_array(found, pa.string())).sort()
+
+
+def days_stored(store: Store) -> int:
+    """Give the most days that any one device can have."""
+    spans = [file.days for file in readings_table(store).files() if file.days]
+    if not spans:
+        return 1
+    return (max(last for _, last in spans) - min(first for first, _ in spans)).days + 1
 
 
 def _unsettled(store: Store, version: datetime) -> pc.Expression:

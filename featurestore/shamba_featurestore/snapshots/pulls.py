@@ -17,8 +17,7 @@ from shamba_featurestore.features.usable import usable_days
 from shamba_featurestore.features.user import UserFeature, load_features, with_user_features
 from shamba_featurestore.files import Source
 from shamba_featurestore.ordering import Index, integers
-from shamba_featurestore.readings import readings_table
-from shamba_featurestore.snapshots.history import DayHistory, all_devices
+from shamba_featurestore.snapshots.history import DayHistory, all_devices, days_stored
 from shamba_featurestore.snapshots.manifest import Recipe
 from shamba_featurestore.snapshots.requests import Asks, Holdings, read_requests
 from shamba_featurestore.store import Store
@@ -162,14 +161,6 @@ def device_groups(store: Store, cut_off: Mapping[str, datetime]) -> Iterator[pa.
     devices, step = all_devices(store, cut_off), max(1, DAYS_AT_ONCE // days_stored(store))
     for first in range(0, max(len(devices), 1), step):
         yield devices.slice(first, step)
-
-
-def days_stored(store: Store) -> int:
-    """Give the most days that any one device can have."""
-    spans = [file.days for file in readings_table(store).files() if file.days]
-    if not spans:
-        return 1
-    return (max(last for _, last in spans) - min(first for first, _ in spans)).days + 1
 
 
 def _beside(left: pa.Table, right: pa.Table) -> pa.Table:

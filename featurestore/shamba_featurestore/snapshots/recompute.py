@@ -1,22 +1,25 @@
 """Window days afresh from the readings that were known at given moments."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shamba_featurestore.calendar import day_from_number
-from shamba_featurestore.days import Days, look_back
-from shamba_featurestore.ordering import Index, integers, sort_rows
+from shamba_featurestore.calendar import day_from_number, day_number
+from shamba_featurestore.days import KEY, Days, look_back
+from shamba_featurestore.ordering import Index, integers, is_first, sort_rows
 from shamba_featurestore.readings import readings_table
 from shamba_featurestore.resolution import resolve
 from shamba_featurestore.selection import select
+from shamba_featurestore.snapshots.row_groups import read_sifted
 from shamba_featurestore.store import Store
 from shamba_featurestore.windows import window
 
-_DAYS_A_READ = 7
+_DAYS_A_READ = 5_000
 _DAYS_APART = 2**22
 
 
@@ -42,21 +45,48 @@ def readings_near(
     version: datetime,
     columns: Sequence[str] | None = None,
 ) -> Iterator[tuple[Index, pa.Table]]:
-    """Read, a week at a time, stored rows that include all that some days rest on.
+    """Read, some thousands of days at a time, the stored rows that some days rest on.
 
     Each table comes with the positions in `keys` that it is for.
     """
+    distinct, which = np.unique(keys, return_inverse=True)
+    by_day = np.argsort(np.argsort(split_key(distinct)[1], kind="stable"))
+    batch = (by_day // _DAYS_A_READ)[which]
+    for number in np.unique(batch):
+        chosen = np.flatnonzero(batch == number)
+        wanted = np.union1d(keys[chosen], keys[chosen] - look_back(store.settings).days)
+        yield chosen, _read_days(store, devices, wanted, version, columns)
+
+
+def _read_days(
+    store: Store, devices: pa.Array, keys: Index, version: datetime, columns: Sequence[str] | None
+) -> pa.Table:
+    """Read the stored rows of some sorted keys."""
     code, day = split_key(keys)
-    week = day // _DAYS_A_READ
-    for number in np.unique(week):
-        chosen = np.flatnonzero(week == number)
-        where = select(
-            devices=devices.take(np.unique(code[chosen])),
-            first_day=day_from_number(int(day[chosen].min())) - look_back(store.settings),
-            last_day=day_from_number(int(day[chosen].max())),
-            version=version,
-        )
-        yield chosen, readings_table(store).read(columns, where)
+    ids = devices.to_pylist()
+
+    def may_hold_one(bounds: Mapping[str, Any]) -> bool:
+        lowest = bisect_left(ids, bounds["device"]["min"])
+        beyond = bisect_right(ids, bounds["device"]["max"])
+        days = day[np.searchsorted(code, lowest) : np.searchsorted(code, beyond)]
+        first, last = (day_number(bounds["day"][end]) for end in ("min", "max"))
+        return bool(((days >= first) & (days <= last)).any())
+
+    def sift(rows: pa.Table) -> pa.Table:
+        # A day's rows stand together, so only the first of each is looked up.
+        first = is_first(rows, KEY)
+        is_wanted = np.isin(key_of(devices, rows.select(KEY).filter(first)), keys)
+        rows = rows.filter(is_wanted[np.cumsum(first) - 1])
+        return rows.filter(pc.less_equal(rows["stored_at"], version))
+
+    first_day, last_day = (day_from_number(int(end)) for end in (day.min(), day.max()))
+    return read_sifted(
+        readings_table(store),
+        columns and [*columns, "stored_at"],
+        select(first_day=first_day, last_day=last_day, version=version),
+        sift,
+        lambda file: [group.id for group in file.row_groups if may_hold_one(group.statistics)],
+    )
 
 
 def recompute(
