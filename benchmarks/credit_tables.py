@@ -1,14 +1,16 @@
 """Measure the applicant models, the leak finder, buckets and anomalies on public loan tables."""
 
 import argparse
-import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.model_selection import StratifiedKFold, cross_val_score, train_test_split
 
+from benchmarks.measure import watching
 from benchmarks.public_data import folder
 from shamba_models import create
 from shamba_models.anomalies.customers import unusual_customers
@@ -58,10 +60,13 @@ def taiwan(quick: bool) -> None:
 
 def speed(quick: bool) -> None:
     table = read_taiwan().take(np.arange(500 if quick else 5000))
-    for name in MODELS:
-        model, started = create(name), time.process_time()
+    model = create("table-best")
+    with watching() as run:
         model.fit(table.inputs, table.labels)
-        print(f"{name}: {len(table.labels):,} rows in {time.process_time() - started:.1f} CPU s")
+    print(
+        f"table-best: {len(table.labels):,} rows in {run.seconds:.1f} s, {run.cpu_s:.1f} CPU s, "
+        f"{run.peak_mb:.0f} MB at peak"
+    )
 
 
 def chance(quick: bool) -> None:
@@ -117,6 +122,23 @@ def anomalies(quick: bool) -> None:
         )
 
 
+def own_table(path: Path) -> None:
+    """Set `table-best` beside two plain models, with half of any table's rows held out."""
+    table = LoanTable.of(pd.read_csv(path)).labelled()
+    text = table.inputs.select_dtypes(exclude="number").columns
+    x = table.inputs.astype(dict.fromkeys(text, "category"))
+    train, test = train_test_split(
+        np.arange(len(x)), test_size=0.5, stratify=table.labels, random_state=0
+    )
+    models = {name: create(name) for name in ("table-best", "logistic")}
+    models["scikit-learn's boosting"] = HistGradientBoostingClassifier(
+        early_stopping=True, random_state=0
+    )
+    for name, model in models.items():
+        risk = model.fit(x.iloc[train], table.labels[train]).predict_proba(x.iloc[test])[:, 1]
+        print(f"{path.name}, {name}: AUC {roc_auc_score(table.labels[test], risk):.3f}")
+
+
 PARTS: dict[str, Callable[[bool], None]] = {
     part.__name__: part for part in (german, taiwan, speed, chance, sba, buckets, anomalies)
 }
@@ -126,8 +148,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="fewer seeds and rows")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument(
+        "--tables", nargs="+", type=Path, default=[], help="CSV files with `defaulted`, instead"
+    )
     options = parser.parse_args()
-    for name in options.only:
+    for path in options.tables:
+        own_table(path)
+    for name in () if options.tables else options.only:
         print(f"\n{name}")
         PARTS[name](options.quick)
 

@@ -6,7 +6,6 @@ seed. `few` asks what helps when only 10 or 20 positive households are labelled.
 
 import argparse
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,13 +27,15 @@ from shamba_stream.day_keeper import DayKeeper
 
 SETTINGS = 'timezone = "UTC"\n[channels.kwh]\nkind = "amount"\nunit = "kWh"\n'
 
-# Each is compared with the one named last, on the same labelled households.
+STEPS = 300
+
+# A model, its options, and the contender that it is held against on the same households.
 CONTENDERS = {
     "trees, day by day": ("boosted-trees", {}, None),
-    "convrnn, 14 days at once": ("convrnn:14", {}, None),
-    "convrnn, day by day": ("convrnn", {}, "convrnn, 14 days at once"),
-    "encoder from scratch": ("pretrained", {"fine_tune": True, "pretraining_steps": 1}, None),
-    "encoder pre-trained": ("pretrained", {"fine_tune": True}, "encoder from scratch"),
+    "convrnn, 14 days at once": ("convrnn:14", {"max_steps": STEPS}, None),
+    "convrnn, day by day": ("convrnn", {"max_steps": STEPS}, "convrnn, 14 days at once"),
+    "untrained encoder": ("pretrained", {"pretraining_steps": 1}, None),
+    "pre-trained encoder": ("pretrained", {"pretraining_steps": STEPS}, "untrained encoder"),
 }
 
 
@@ -80,11 +81,10 @@ def with_few_positives(bench: Bench, model: Model, positives: int, seed: int) ->
 def few_positives_study(store: Store, seeds: range, *, quick: bool) -> None:
     scores = {}
     for title, (name, options, rival) in CONTENDERS.items():
-        model = Model.named(name)
-        bench = open_bench(store, [model], folds=5, quick=quick, options=options)
+        model, shorter = Model.named(name), dict.fromkeys(options if quick else (), 1)
+        bench = open_bench(store, [model], folds=3, options=options | shorter)
         labels = bench.cohort.labels
         for positives in (10, 20):
-            started = time.process_time()
             ours = [with_few_positives(bench, model, positives, seed) for seed in seeds]
             scores[title, positives] = ours
             line = f"{title}, {positives} positives: {metrics.estimate(metrics.auc, labels, ours)}"
@@ -92,7 +92,7 @@ def few_positives_study(store: Store, seeds: range, *, quick: bool) -> None:
                 line += (
                     f"; gain {metrics.gain(metrics.auc, labels, ours, scores[rival, positives])}"
                 )
-            print(f"{line}; {time.process_time() - started:.0f} CPU s", flush=True)
+            print(line, flush=True)
 
 
 def main() -> None:
@@ -101,19 +101,17 @@ def main() -> None:
     parser.add_argument(
         "--models", nargs="+", default=["summary-logistic", "boosted-trees", "best"]
     )
-    parser.add_argument("--seeds", type=int, help="fold seeds: 10 for auc and 2 for few")
-    parser.add_argument("--quick", action="store_true", help="one seed, and small networks")
+    parser.add_argument("--seeds", type=int, help="fold seeds: 10 for auc and 3 for few")
+    parser.add_argument("--quick", action="store_true", help="one seed, and untrained networks")
     chosen = parser.parse_args()
-    seeds = range(chosen.seeds or (1 if chosen.quick else 10 if chosen.study == "auc" else 2))
+    seeds = range(chosen.seeds or (1 if chosen.quick else 10 if chosen.study == "auc" else 3))
     with tempfile.TemporaryDirectory() as home:
         store = swiss_home(Path(home), folder("swiss-meters"), labelled_only=chosen.study == "auc")
         if chosen.study == "few":
             few_positives_study(store, seeds, quick=chosen.quick)
             return
         for model in chosen.models:
-            started = time.process_time()
-            auc = repeated_auc(store, model, seeds)
-            print(f"{model}: AUC {auc}; {time.process_time() - started:.0f} CPU s", flush=True)
+            print(f"{model}: AUC {repeated_auc(store, model, seeds)}", flush=True)
         print(f"shuffled labels: AUC {shuffled_auc(store, shuffles=2 * len(seeds)):.3f}")
 
 

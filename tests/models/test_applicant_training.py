@@ -165,6 +165,15 @@ def test_reasons_follow_the_answers(served):
     assert silent.reasons[0].text == "Monthly income kes is not given, which raises the risk"
 
 
+def test_a_decline_leads_with_what_counted_against_the_applicant(served):
+    strong_but_silent = {"monthly_income_kes": None, "savings_group": None, "deposit_share": 0.3}
+    score = served[2].score(FORM | strong_but_silent | {"crop": "maize"})
+    against = [reason.effect > 0 for reason in score.reasons]
+    assert not score.approve
+    assert against == sorted(against, reverse=True)
+    assert min(reason.effect for reason in score.reasons) < -score.reasons[sum(against) - 1].effect
+
+
 @pytest.mark.parametrize(
     ("answers", "message"),
     [

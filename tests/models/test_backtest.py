@@ -115,6 +115,33 @@ def test_where_no_loan_was_ever_made_there_are_bounds_but_no_estimate(world, exp
     assert result.high - result.low == pytest.approx(result.groups["swap_in"].applicants / 4200)
 
 
+def test_a_few_applicants_out_of_reach_widen_the_bounds_by_their_share_alone(world):
+    frame = lend(world, 0.2)
+    barred = frame.defaulted.isna() & (frame.index % 50 == 0)
+    result = backtest(frame.assign(propensity=frame.propensity.mask(barred, 0)))
+    whole = backtest(frame)
+    assert np.isnan(result.default_rate)
+    assert result.low < whole.low < whole.high < result.high < result.low + 0.04
+
+
+def test_swap_ins_with_next_to_no_chance_bring_a_warning(world):
+    with pytest.warns(BacktestWarning, match="not one loan was to be expected"):
+        backtest(lend(world, np.where(world.index % 2, 0.3, 1e-9)))
+
+
+@pytest.mark.parametrize(
+    "retype",
+    [
+        pd.DataFrame.convert_dtypes,
+        lambda f: f.astype("string").fillna("").set_axis([0] * len(f)),
+        lambda f: f.assign(defaulted=f.defaulted.map({0: False, 1: True})),
+    ],
+)
+def test_how_the_columns_are_typed_makes_no_difference(world, retype):
+    frame = lend(world, 0.1)
+    assert backtest(retype(frame)).default_rate == pytest.approx(backtest(frame).default_rate)
+
+
 def test_a_new_model_that_only_tightens_needs_no_exploration(world):
     frame = lend(world, 0.0).assign(probability=world.old_probability)
     result = backtest(frame, approval_rate=0.5)
@@ -132,6 +159,8 @@ def test_approved_loans_without_an_outcome_are_not_counted_as_repaid(world):
     ("spoil", "message"),
     [
         (lambda f: f.drop(columns="propensity"), "no column 'propensity'"),
+        (lambda f: f.dropna(), "keep a row for every applicant"),
+        (lambda f: pd.concat([f, f.propensity], axis=1), "two columns"),
         (lambda f: f.iloc[:0], "no rows"),
         (lambda f: f.assign(probability=f.probability * 100), "probability is .* from 0 to 1"),
         (lambda f: f.assign(propensity=np.nan), "propensity is empty"),

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import lightgbm
 import numpy as np
+import onnx
 import pytest
 
 from shamba_featurestore.errors import ShambaError
@@ -65,8 +66,17 @@ def test_a_graph_that_answers_nan_is_refused(rows):
     graph = Graph()
     logit = graph.input("features", [None, 4]) @ np.ones((4, 2), np.float32)
     graph.output("probabilities", graph.op("Softmax", logit), [None, 2])
-    with pytest.raises(ShambaError, match="a probability for each of rows with missing values"):
+    with pytest.raises(ShambaError, match="a probability on rows with missing values"):
         check_parity(graph.model().SerializeToString(), Reference({"features": rows}))
+
+
+def test_probabilities_in_dictionaries_are_refused_with_the_likely_cause(booster, reference):
+    model = onnx.load_from_string(export(from_lightgbm(booster), output="array"))
+    labels = {"domain": "ai.onnx.ml", "classlabels_int64s": [0, 1]}
+    model.graph.node.append(onnx.helper.make_node("ZipMap", ["array"], ["probabilities"], **labels))
+    model.graph.output.add(name="probabilities")
+    with pytest.raises(ShambaError, match="zipmap"):
+        check_parity(model.SerializeToString(), reference)
 
 
 def test_recorded_answers_are_held_against_the_graph(booster, reference):

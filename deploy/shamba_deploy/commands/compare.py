@@ -9,7 +9,6 @@ from shamba_deploy import model_options as shared
 from shamba_deploy.terminal import Home, Json, emit, new_app
 from shamba_featurestore import Store
 from shamba_models.day_models.choices import COMPARED, Model
-from shamba_models.evaluation.names import SIMULATED
 
 app = new_app()
 
@@ -52,7 +51,7 @@ def compare(
         )
         result = comparison.compare(bench, models)
     result.report().write(out)
-    shared.warn([SIMULATED] * result.run.simulated + result.run.warnings)
+    shared.warn(result.warnings())
     if not as_json:
         tables = {title: result.table(title) for title in comparison.TABLES}
         shared.print_tables(tables | {"Leakage checks": result.checks()})

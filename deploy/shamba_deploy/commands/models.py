@@ -51,7 +51,7 @@ def card(
     bundle = _registry(home).load(model_id)
     if out is not None:
         cards.card(bundle).write(out)
-    _describe(bundle, "", as_json)
+    _describe(bundle, f"\nThe page is {out}." if out else "", as_json)
 
 
 @app.command()

@@ -1,5 +1,7 @@
 """Rank the rows of a loan table by how unlike good customers they are."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -48,11 +50,12 @@ def unusual_customers(table: LoanTable, *, flag_rate: float = 0.05, seed: int = 
 def _explain(fields: list[Field], rows: Coded, good: Coded, errors: Floats) -> pd.DataFrame:
     norms = [_Norm(field, values) for field, values in zip(fields, good.T, strict=True)]
     largest = np.argsort(-errors, axis=1)[:, :_MOST_FIELDS]
-    notable = [
-        [column for column in columns if error[column] >= _NOTABLE_SHARE * error.sum()]
-        or [columns[0]]
-        for columns, error in zip(largest, errors, strict=True)
-    ]
+    notable = []
+    for columns, error, row in zip(largest, errors, rows, strict=True):
+        large = [column for column in columns if error[column] >= _NOTABLE_SHARE * error.sum()]
+        # A category is never rebuilt exactly, so an everyday answer is named only for want of more.
+        rare = [column for column in large if not norms[column].is_common(row[column])]
+        notable.append(rare or large or [columns[0]])
     return pd.DataFrame(
         {
             "fields": [[fields[column].name for column in columns] for columns in notable],
@@ -72,13 +75,20 @@ class _Norm:
         self._shares = pd.Series(values).value_counts(normalize=True, dropna=False)
         self._low, self._high = np.nanquantile(values, [0.1, 0.9], method="nearest")
 
+    def is_common(self, value: float) -> bool:
+        if self._is_counted(value):
+            return bool(self._shares.get(value, 0) > min(0.2, self._shares.max() / 2))
+        return bool(self._low <= value <= self._high)
+
     def against(self, value: float) -> str:
         show = self._field.show
-        if self._field.kind == "category" or np.isnan(value):
-            share = self._shares.get(value, 0)
-            is_common, norm = share > 0.2, f"{share:.0%} of good customers"
+        if self.is_common(value):
+            remark = "common, but not with the other answers"
+        elif self._is_counted(value):
+            remark = f"{self._shares.get(value, 0):.0%} of good customers"
         else:
-            is_common = self._low <= value <= self._high
-            norm = f"usually {show(self._low)} to {show(self._high)}"
-        remark = "common, but not with the other answers" if is_common else norm
+            remark = f"usually {show(self._low)} to {show(self._high)}"
         return f"{self._field.name.replace('_', ' ')}: {show(value)} ({remark})"
+
+    def _is_counted(self, value: float) -> bool:
+        return self._field.kind == "category" or math.isnan(value)

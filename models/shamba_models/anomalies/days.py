@@ -59,7 +59,7 @@ def unusual_days(
         by_channel = pd.DataFrame(seen[split.train].transpose(0, 2, 1).reshape(-1, len(inputs)))
         mean = by_channel.mean().fillna(0).to_numpy(np.float32)[:, None]
         deviation = by_channel.std().replace(0, 1).fillna(1).to_numpy(np.float32)[:, None]
-        x = ((seen - mean) / deviation).reshape(len(seen), -1)
+        x = ((seen - mean) / deviation).reshape(len(seen), -1).astype(np.float32)
         model = Autoencoder(x[split.train], x[split.validation], seed)
         limit = threshold(_mean_error(model, x[split.validation]), flag_rate)
 

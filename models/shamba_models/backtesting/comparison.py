@@ -14,6 +14,7 @@ from shamba_models.backtesting.outcome_model import OutcomeModel
 from shamba_models.evaluation.estimates import Estimate
 
 FEW_EXPLORED = 30
+_NOTABLE_SHARE = 0.2
 
 
 class BacktestWarning(UserWarning):
@@ -77,7 +78,7 @@ def backtest(
         name: total(name, (1 / new_size, always_in), (1 / new_size, swap_in)) for name in ESTIMATORS
     }
     weights = new[history.seen] / history.chance_seen[history.seen]
-    notes = _warnings(history, always_in, swap_in, swap_out)
+    notes = _warnings(history, new - both, always_in, swap_in, swap_out)
     for note in notes:
         warnings.warn(note, BacktestWarning, stacklevel=2)
     return Backtest(
@@ -110,7 +111,7 @@ def safest(probability: Floats, rate: float) -> Floats:
 
 
 def _warnings(
-    history: History, always_in: Group, swap_in: Group, swap_out: Group
+    history: History, swapped_in: Floats, always_in: Group, swap_in: Group, swap_out: Group
 ) -> tuple[str, ...]:
     notes = []
     if unknown := always_in.out_of_reach + swap_in.out_of_reach:
@@ -125,6 +126,14 @@ def _warnings(
             f"{FEW_EXPLORED}, the estimate leans on other loans and on its prior. Go by the "
             "interval, and explore more before changing models."
         )
+    elif (remote := _too_unlikely(history, swapped_in)) > max(
+        _NOTABLE_SHARE * swap_in.applicants, FEW_EXPLORED
+    ):
+        notes.append(
+            f"{remote:,} of {swap_in.applicants:,.0f} swap-ins had so small a chance that not one "
+            "loan was to be expected among them. They are taken to be like the other swap-ins, "
+            "which no loan confirms. Raise the lowest propensities."
+        )
     if swap_out.out_of_reach:
         notes.append(
             f"The old model cannot be estimated: at this rate it approves {swap_out.out_of_reach:,}"
@@ -137,3 +146,8 @@ def _warnings(
             "risk: keep only applicants old enough to judge."
         )
     return tuple(notes)
+
+
+def _too_unlikely(history: History, share: Floats) -> int:
+    """Count the members of a group, least likely first, whose chances add up to under one loan."""
+    return int(np.searchsorted(np.sort(history.propensity[share > 0]).cumsum(), 1))

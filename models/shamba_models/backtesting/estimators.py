@@ -21,7 +21,9 @@ _RATES = expit(_LOG_ODDS)
 # How far a group's log odds may lie from the guess, beyond the guess's own doubt: (weight, shift,
 # sd). Mostly it is close. Sometimes the new model has picked the very applicants whom it
 # misjudges, and then it is far off, on the bad side.
-_DISCREPANCIES = ((0.7, 0.0, 0.2), (0.3, 0.7, 1.0))
+_DISCREPANCIES = ((0.75, 0.05, 0.15), (0.25, 0.8, 0.9))
+# A guess that fails is too kind, so the interval leaves less of its 5% above than below.
+_INTERVAL = (0.035, 0.985)
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def shrunk(evidence: Evidence) -> Estimate:
     fit = evidence.effective_size * (rate * np.log(_RATES) + (1 - rate) * np.log1p(-_RATES))
     posterior = prior * np.exp(fit - fit.max())
     posterior /= posterior.sum()
-    low, high = np.interp([0.025, 0.975], posterior.cumsum() - posterior / 2, _RATES)
+    low, high = np.interp(_INTERVAL, posterior.cumsum() - posterior / 2, _RATES)
     return Estimate(float(posterior @ _RATES), float(low), float(high))
 
 

@@ -25,7 +25,7 @@ class Group:
     effective_size: float
     """How many equally weighted loans its inverse-probability weighted loans are worth."""
     out_of_reach: int
-    """Applicants about whom no loan can tell. With any, rates are NaN between certain bounds."""
+    """Applicants about whom no loan can tell. With any, rates are NaN, with bounds alone."""
     calibrator_rate: float
     """What approved loans of the same rank did: a figure to compare with, not to rely on."""
     rates: dict[str, Estimate]
@@ -37,18 +37,18 @@ def estimate_group(history: History, model: OutcomeModel, share: Floats) -> Grou
     members, size = share > 0, float(share.sum())
     loans = members & history.seen
     known_defaults = float(share[loans] @ history.defaulted[loans])
-    out_of_reach = int((members & _out_of_reach(history)).sum())
+    beyond = members & _out_of_reach(history)
 
     if not size:
         rates = dict.fromkeys(ESTIMATORS, Estimate(np.nan, np.nan, np.nan))
-    elif out_of_reach:
-        at_worst = known_defaults + float(share[~history.seen].sum())
-        rates = dict.fromkeys(ESTIMATORS, Estimate(np.nan, known_defaults / size, at_worst / size))
     else:
-        known = (1 / size, Estimate(known_defaults, known_defaults, known_defaults))
-        strata = _evidence(history, model, share)
+        fixed = [
+            (1 / size, Estimate(known_defaults, known_defaults, known_defaults)),
+            (float(share[beyond].sum()) / size, Estimate(np.nan, 0, 1)),
+        ]
+        strata = _evidence(history, model, share * ~beyond)
         rates = {
-            name: add([known, *((e.unseen / size, _unseen_rate(e, estimator)) for e in strata)])
+            name: add([*fixed, *((e.unseen / size, _unseen_rate(e, estimator)) for e in strata)])
             for name, estimator in ESTIMATORS.items()
         }
 
@@ -58,7 +58,7 @@ def estimate_group(history: History, model: OutcomeModel, share: Floats) -> Grou
         loans=int(loans.sum()),
         explored=int((loans & ~history.approved).sum()),
         effective_size=float(weights.sum() ** 2 / (weights @ weights or 1)),
-        out_of_reach=out_of_reach,
+        out_of_reach=int(beyond.sum()),
         calibrator_rate=float(share @ model.calibrator / size) if size else np.nan,
         rates=rates,
     )
@@ -85,7 +85,7 @@ def add(terms: Iterable[tuple[float, Estimate]]) -> Estimate:
 def _out_of_reach(history: History) -> Mask:
     declined = ~history.approved
     if (declined & history.seen).any():
-        return history.propensity == 0
+        return np.equal(history.propensity, 0)
     # With no explored loan at all, only the calibrator would be left to rest on.
     return declined if history.seen.any() else ~history.seen
 

@@ -10,6 +10,7 @@ from scipy.stats import rankdata
 
 from shamba_featurestore.errors import ShambaError
 from shamba_models.exploration import MAX_PROBABILITY
+from shamba_models.tabular.fields import as_frame
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -57,6 +58,7 @@ class History:
 
 def read_history(frame: pd.DataFrame) -> History:
     """Check a table of applicants, and refuse what would silently bias an estimate."""
+    frame = as_frame(frame)
     for column, meaning in COLUMNS.items():
         if column not in frame:
             raise ShambaError(f"Backtest: there is no column {column!r}. Add it: {meaning}.")
@@ -64,7 +66,8 @@ def read_history(frame: pd.DataFrame) -> History:
         raise ShambaError("Backtest: the table has no rows. Give one for each applicant.")
 
     defaulted = _numbers(frame, "defaulted")
-    _require(frame, "defaulted", frame["defaulted"].isna() | np.isin(defaulted, (0, 1)))
+    empty = frame["defaulted"].isna() | frame["defaulted"].isin([""])
+    _require(frame, "defaulted", empty | np.isin(defaulted, (0, 1)))
     history = History(
         probability=probabilities(frame, "probability"),
         propensity=probabilities(frame, "propensity"),
@@ -113,5 +116,6 @@ def _check_declined_are_empty(history: History) -> None:
     if loans > 2 * expected + 6 * np.sqrt(expected) + 6:
         raise ShambaError(
             f"Backtest: {loans:,} declined applicants have an outcome, but their propensities "
-            f"allow for about {expected:,.0f} loans. Leave defaulted empty where no loan was made."
+            f"allow for about {expected:,.0f} loans. Leave defaulted empty where no loan was made, "
+            "and keep a row for every applicant."
         )

@@ -18,9 +18,10 @@ _KNOTS = np.array([0, 0.1, 0.25, 0.4, 0.55, 0.7, 0.8, 0.9, 1])
 _KNOT_STEP_SD = 0.4
 
 # Priors, in log odds, on how declined applicants differ from approved ones of the same rank: in
-# level, along the new model's order, and for each standard deviation of the old model's.
-_CORRECTION_MEAN = np.array([0.8, 0.0, 0.2])
-_CORRECTION_SD = np.array([0.6, 0.8, 0.3])
+# level, along the new model's order (flatter, as it never saw their like), and for each standard
+# deviation of the old model's.
+_CORRECTION_MEAN = np.array([0.8, -0.3, 0.2])
+_CORRECTION_SD = np.array([0.6, 0.85, 0.3])
 
 
 @dataclass(frozen=True)

@@ -90,4 +90,5 @@ def _uniform_like(points: Coded, random: np.random.Generator) -> Coded:
     """Scatter points with no clusters over the box that the data's principal axes span."""
     centred = points - points.mean(axis=0)
     turned = centred @ np.linalg.svd(centred, full_matrices=False).Vh.T
-    return random.uniform(turned.min(axis=0), turned.max(axis=0), turned.shape).astype(np.float32)
+    scattered = random.uniform(turned.min(axis=0), turned.max(axis=0), turned.shape)
+    return np.asarray(scattered, np.float32)

@@ -75,7 +75,7 @@ def _add_choice(report: Report, choice: Choice) -> None:
         "means that the buckets are slices of one cloud rather than separate kinds of customer."
     )
     tried = choice.candidates
-    curves = [
+    curves: list[tuple[str, str, int, list[float | None], list[float] | None]] = [
         ("Elbow", "mean squared distance", choice.elbow, [c.inertia for c in tried], None),
         ("Silhouette", "mean silhouette", choice.silhouette, [c.silhouette for c in tried], None),
         ("Gap statistic", "gap", choice.gap, [c.gap for c in tried], [c.gap_error for c in tried]),

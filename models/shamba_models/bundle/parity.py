@@ -40,9 +40,11 @@ def check_parity(graph: bytes, reference: Reference, subject: str = "The model")
             found = session.run(inputs, batch_size=batch_size)[OUTPUT]
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise _refusal(subject, f"fails on {where} ({error})") from error
+        if found.dtype.kind != "f":
+            raise _refusal(subject, f"gives {OUTPUT} that are not floats (is zipmap on?)")
         rows = len(inputs[session.inputs[0]])
         if len(found) != rows or not np.all((found >= -TOLERANCE) & (found <= 1 + TOLERANCE)):
-            raise _refusal(subject, f"does not give a probability for each of {where}")
+            raise _refusal(subject, f"does not give every row a probability on {where}")
         return found
 
     def compare(found: NDArray[np.float32], expected: ArrayLike, other: str) -> None:

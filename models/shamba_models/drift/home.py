@@ -110,7 +110,7 @@ def _day_scores(store: Store, days: Days, notes: list[str]) -> pd.DataFrame:
 
 def _score_shift(store: Store, start: date, end: date | None, notes: list[str]) -> list[Shift]:
     """Compare the scores being served when the recent period began with those at its end."""
-    moments = [day and store.calendar.start_of(day) for day in (start, end)]
+    moments = [store.calendar.start_of(day) if day else None for day in (start, end)]
     before, after = (
         latest_scores(store, at=at, columns=["probability", "model"]).to_pandas().dropna()
         for at in moments

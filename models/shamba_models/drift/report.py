@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+import pandas as pd
 
 from shamba_featurestore.report import Report
 from shamba_featurestore.report.charts import GUIDE
@@ -31,10 +31,12 @@ def drift_report(
         for note in home.notes:
             report.text(note)
         with report.chart("Missing values by channel", y="share of slots", wide=True) as axes:
+            days = (pd.DatetimeIndex(home.missing.index) - pd.Timestamp(home.recent_start)).days
             for channel, shares in home.missing.items():
-                axes.plot(home.missing.index, shares, label=str(channel))
-            axes.axvline(float(date2num(home.recent_start)), color=GUIDE, linestyle="--")
-            axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
+                axes.plot(days, shares, label=str(channel))
+            axes.axvline(-0.5, color=GUIDE, linestyle="--")
+            axes.set_xlabel(f"days from {home.recent_start}")
+            axes.locator_params("x", integer=True)
             axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     for shift in [shift for shift in shifts if shift.status != "stable"][:_DRAWN]:
         _add_bins(report, shift)

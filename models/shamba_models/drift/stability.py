@@ -62,13 +62,14 @@ def measure_drift(reference: pd.DataFrame, current: pd.DataFrame) -> list[Shift]
 
 def _shift(name: str, before: pd.Series, after: pd.Series) -> Shift:
     field = learn_field(name, before if before.notna().any() else after)
+    edges: Floats
     if field.kind == "date" or is_identifier(name, before):
         # Later rows have later dates and other ids, so only gaps in these mean anything.
         bins, edges = ["any value"], np.empty(0)
     elif field.kind == "category":
         levels = plain_text(before).value_counts().index[:_MOST_LEVELS]
         field = Field(name=name, kind="category", levels=tuple(levels))
-        bins, edges = ["any other", *field.levels], np.arange(len(field.levels)) - 0.5
+        bins, edges = ["any other", *field.levels], np.arange(len(field.levels), dtype=float) - 0.5
     else:
         bins, edges = _number_bins(field, code_column(field, before))
 

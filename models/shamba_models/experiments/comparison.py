@@ -41,6 +41,16 @@ class Comparison:
             for check in a.checks
         ]
 
+    def warnings(self) -> list[str]:
+        """Give what to read before any figure."""
+        failed = [
+            f'{a.name} failed the check "{check.name}". {check.detail}'
+            for a in self.assessments
+            for check in a.checks
+            if not check.passed
+        ]
+        return [SIMULATED] * self.run.simulated + failed + self.run.warnings
+
     def verdict(self) -> str:
         """Say in a sentence whether anything beat payment history."""
         gains = [(a.metrics.get("gain_over_payments"), a.name) for a in self.assessments]
@@ -50,7 +60,7 @@ class Comparison:
         gain, name = max(known, key=lambda pair: pair[0].low)
         if gain.low > 0:
             return f"{name} gains {gain} in AUC over payments alone."
-        return "No model shows a gain over payments alone: every interval reaches zero."
+        return "No model shows a gain over payments alone: no interval lies wholly above zero."
 
     def report(self) -> Report:
         run, cohort, settings = self.run, self.bench.cohort, self.bench.settings
@@ -59,13 +69,13 @@ class Comparison:
             f"Run {run.id}, {run.at:%d %B %Y}. Snapshot {cohort.snapshot_hash[:12]}, "
             f"seed {run.seed}, {self.bench.effort.folds} folds by customer.",
         )
-        for warning in [SIMULATED] * run.simulated + run.warnings:
+        for warning in self.warnings():
             report.warning(warning)
         report.figures({name: run.data[name] for name in ("Customers", "Defaults", "Days")})
         report.heading("Ranking")
         report.text(
             f"{self.verdict()} Every figure is for customers that the model had not seen, with "
-            "a 95% interval. Models other than baselines also read the payments and the survey."
+            "a 95% interval. A model that reads days also reads the payments and the survey."
         )
         report.table(self.table("Ranking"))
         drawn = {a.name: a.probabilities for a in self.assessments if a.probabilities.std() > 1e-9}

@@ -29,7 +29,7 @@ def percent(rate: Estimate | float | None) -> str | None:
     if isinstance(rate, Estimate):
         if math.isnan(rate.low):
             return None
-        span = f"{rate.low:.1%} to {rate.high:.1%}"
+        span = f"{100 * rate.low:.1f} to {rate.high:.1%}"
         if math.isnan(rate.value):
             return f"unknown ({span})"
         return f"{rate.value:.1%}" + ("" if math.isclose(rate.low, rate.high) else f" ({span})")

@@ -139,12 +139,12 @@ def _is_numeric(column: pd.Series) -> bool:
 def plain_text(column: pd.Series) -> pd.Series:
     """Spell each value one way: " Maize" is "maize", and 2.0 is "2"."""
     text = column.astype("string").str.strip().str.lower()
-    return text.str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True).replace("", pd.NA)
+    return text.str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True).mask(text.fillna("") == "")
 
 
 def _numbers(column: pd.Series) -> Floats:
     if pd.api.types.is_timedelta64_dtype(column):
-        column = column / pd.Timedelta(days=1)
+        column = column.dt.total_seconds() / 86_400
     if _is_numeric(column):
         return column.to_numpy(np.float64, na_value=np.nan)
     parsed = parse_flags(_arrow(plain_text(column)), (), lambda _: ".").values
@@ -156,8 +156,8 @@ def _days(column: pd.Series) -> Floats:
         text = column.astype("string").str.strip()
         column = text.where(text.str.match(_ISO_DATE, na=False))
     times = pd.to_datetime(column, format="ISO8601", utc=True, errors="coerce").dt.as_unit("s")
-    return (times - pd.Timestamp(0, unit="s", tz="UTC")).dt.days.to_numpy(float, na_value=np.nan)
+    return _numbers((times - pd.Timestamp(0, unit="s", tz="UTC")).dt.days)
 
 
 def _arrow(text: pd.Series) -> pa.Array:
-    return pa.array(text.to_numpy(object, na_value=None), pa.string())
+    return pa.array(text.to_numpy(object), pa.string(), from_pandas=True)

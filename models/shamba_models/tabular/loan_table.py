@@ -58,19 +58,19 @@ class LoanTable:
         kinds = {field.name: field.kind for field in learn_fields(frame)}
 
         reasons = {
-            **{name: "nothing to learn from" for name in frame if name not in kinds},
-            **{name: "an id" for name in frame if is_identifier(name, frame[name])},
+            **{name: "nothing to learn from" for name in frame.columns if name not in kinds},
+            **{name: "an id" for name in frame.columns if is_identifier(name, frame[name])},
             **{name: "a date" for name in kinds if kinds[name] == "date"},
             **dict.fromkeys(protected, "protected"),
         }
         left_out = {name: why for name, why in reasons.items() if name not in (*keep, *chosen)}
-        left_out |= {name: "not asked for" for name in frame if chosen and name not in chosen}
+        left_out |= {n: "not asked for" for n in frame.columns if chosen and n not in chosen}
         left_out |= dict.fromkeys(unwanted, "left out as asked")
         special = {outcome: "the outcome", customer: "the customer", propensity: "the propensity"}
         special["simulated"] = "the mark of simulated data"
         left_out |= {name: why for name, why in special.items() if name and name in frame}
 
-        suspects = [name for name in frame if left_out.get(name, "a date") == "a date"]
+        suspects = [name for name in frame.columns if left_out.get(name, "a date") == "a date"]
         known = ~np.isnan(labels)
         leaks = find_leaks(frame.loc[known, suspects], labels[known])
         left_out |= {x.column: x.reason for x in leaks if x.column not in (*keep, *chosen)}
@@ -157,4 +157,5 @@ def _days(column: pd.Series) -> Floats:
 def _first_date(frame: pd.DataFrame, dates: list[str]) -> str | None:
     """Choose the date that comes first in a loan's life, among those that nearly all loans have."""
     complete = [name for name in dates if frame[name].notna().mean() > 0.9]
-    return min(complete, key=lambda name: np.nanmedian(_days(frame[name])), default=None)
+    medians = {name: float(np.nanmedian(_days(frame[name]))) for name in complete}
+    return min(medians, key=medians.__getitem__, default=None)

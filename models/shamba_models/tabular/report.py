@@ -55,8 +55,8 @@ def ranking_rows(run: Run) -> list[dict[str, object]]:
         {
             "Model": name,
             "AUC, random split": str(trial.metrics["auc"]),
-            "Spread over folds": float(trial.validation.fold_aucs.std(ddof=1)),
             **({"AUC, latest loans": str(trial.later.auc)} if trial.later else {}),
+            "AUC's spread over folds": float(trial.validation.fold_aucs.std(ddof=1)),
             "Average precision": trial.metrics["average_precision"].value,
             "Brier score": trial.metrics["brier"].value,
         }
@@ -137,7 +137,7 @@ def _add_fields(report: Report, run: Run) -> None:
         label_rows(axes, list(importance.index))
     if (card := getattr(run.model, "card_", None)) is not None:
         report.table(
-            card.to_dict("records"),
+            card.rename(columns=str.capitalize).to_dict("records"),
             "The scorecard. 600 points mean 50 good payers to a default; 20 more double the odds.",
         )
     add_left_out(report, run.table)

@@ -38,7 +38,7 @@ class ApplicationScore:
     model: str
     simulated: bool
     reasons: list[Reason]
-    """Strongest first."""
+    """Strongest first. For a decline, those that raise the risk come before any that lower it."""
     missing: list[str]
     """The model's fields that were not answered, which itself moves the score."""
     ignored: list[str]
@@ -100,11 +100,11 @@ class ApplicationScorer:
 
     def _reasons(self, coded: Coded, probability: float) -> list[Reason]:
         effects = self._effects(coded, probability)
-        strongest = np.argsort(-np.abs(effects), kind="stable")[:_MOST_REASONS]
+        softens_a_decline = (effects < 0) & (probability >= self.manifest.cut_off)
+        order = np.lexsort((-np.abs(effects), softens_a_decline))
         return [
             _reason(self.fields[i], coded[i], self._typical[i], float(effects[i]))
-            for i in strongest
-            if abs(effects[i]) >= _SLIGHT
+            for i in order[np.abs(effects[order]) >= _SLIGHT][:_MOST_REASONS]
         ]
 
     def _effects(self, coded: Coded, probability: float) -> Floats:
@@ -153,7 +153,9 @@ def _reason(field: Field, value: float, typical: Coded, effect: float) -> Reason
     fact = f"{field.name.replace('_', ' ')} is {field.show(value)}"
     given = typical[~np.isnan(typical)]
     if field.kind != "category" and len(given) and not np.isnan(value):
-        fact += f" (typically {field.show(float(np.median(given)))})"
+        middle = field.show(float(np.median(given)))
+        span = f"{field.show(given.min())} to {field.show(given.max())}"
+        fact += f" (typically {span if middle == field.show(value) else middle})"
     direction = "raises" if effect > 0 else "lowers"
     return Reason(field.name, f"{fact[:1].upper()}{fact[1:]}, which {direction} the risk", effect)
 

@@ -139,7 +139,7 @@ def _record(store: Store, run: Run, manifest: Manifest) -> None:
 def _try(name: str, table: LoanTable, costs: Costs, seed: int, *, importance: bool) -> Trial:
     validation = cross_validate(name, table, seed=seed, importance=importance)
     probabilities = validation.probabilities
-    declined = (probabilities >= costs.cut_off) * 1.0
+    declined = (probabilities >= costs.cut_off).astype(np.float64)
     if name == "always-repays":
         # As a baseline it approves everyone, and the folds' slightly different rates rank nobody.
         probabilities, declined = np.full_like(declined, probabilities.mean()), declined * 0

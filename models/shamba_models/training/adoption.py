@@ -85,7 +85,11 @@ def _span_days(graph: onnx.GraphProto, home: Inputs, path: Path) -> int:
                 f'{path} has an input named "{value.name}". A day model reads "tensor", '
                 '"features" or both: see `shamba models inputs`.'
             )
-        sizes = [dim.dim_value for dim in value.type.tensor_type.shape.dim[1:]]
+        batch, *sizes = [dim.dim_value for dim in value.type.tensor_type.shape.dim] or [0]
+        if batch:
+            raise ShambaError(
+                f"{path} takes batches of exactly {batch}. Export it with a dynamic first axis."
+            )
         expected = wanted[value.name]
         if value.name == "tensor" and len(sizes) == 2:
             span = min(max(sizes[1] // home.slots, 1), LONGEST_SPAN_DAYS)

@@ -25,10 +25,10 @@ def lend_to_all(store, paid_days):
     import_payments(store, pa.table({"receipt": IDS, "loan": IDS, **paid}))
 
 
-def own_graph(path, channels=1, name="tensor", handles_gaps=True):
+def own_graph(path, channels=1, name="tensor", handles_gaps=True, batch=None):
     """Says that use at 19:00 is risky."""
     graph = Graph()
-    use = graph.input(name, [None, channels, 24]).reshape(0, -1).slice(19, 20, axis=1)
+    use = graph.input(name, [batch, channels, 24]).reshape(0, -1).slice(19, 20, axis=1)
     use = use.fill_nan(1.0) if handles_gaps else use
     graph.output("probabilities", graph.op("Sigmoid", (use - 2.0) * [-1.0, 1.0]), [None, 2])
     path.write_bytes(graph.model().SerializeToString())
@@ -121,6 +121,7 @@ def test_a_users_own_graph_is_calibrated_and_explained(meters, shamba, tmp_path)
     ("fault", "message"),
     [
         ({"channels": 2}, "['batch', 2, 24], but this home gives ['batch', 1, 24]"),
+        ({"batch": 1}, "with a dynamic first axis"),
         ({"name": "x"}, 'an input named "x"'),
         ({"handles_gaps": False}, "rows with missing values"),
     ],

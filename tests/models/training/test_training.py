@@ -209,3 +209,5 @@ def test_lock_outs_that_nothing_recorded_fail_the_check_and_stop_promotion(tmp_p
     assert ran.code == 1
     assert "switched off for non-payment" in ran.err
     assert Registry(store).live() is None
+    compared = shamba("compare", DEFAULT, "--quick", "--out", tmp_path / "c.html")
+    assert 'failed the check "lock-out"' in compared.err

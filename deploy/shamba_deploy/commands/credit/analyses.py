@@ -44,7 +44,7 @@ def buckets(
     home: Home = None,
     as_json: Json = False,
 ) -> None:
-    """Group like customers, and give each group's description and default rate."""
+    """Group like customers. Each group gets a description and a default rate."""
     import pandas as pd
 
     from shamba_deploy.commands.credit.results import write_csv
@@ -92,7 +92,7 @@ def anomalies(
     home: Home = None,
     as_json: Json = False,
 ) -> None:
-    """Rank customers by how unlike good payers they are: a prompt to look, never a verdict."""
+    """Rank customers by how unlike good payers they are. A prompt to look, never a verdict."""
     from shamba_deploy.commands.credit.results import show_rows
     from shamba_deploy.commands.credit.sources import read_loans
     from shamba_models.anomalies.customers import unusual_customers
@@ -125,7 +125,7 @@ def unusual_days(
     home: Home = None,
     as_json: Json = False,
 ) -> None:
-    """Rank the fleet's days by how unlike good payers' days they are."""
+    """Find the fleet's days that are unlike good payers' days."""
     from shamba_deploy.commands.credit.results import show_rows
     from shamba_models.anomalies.days import unusual_days
     from shamba_models.anomalies.fleet import good_customers, owned_days
@@ -166,7 +166,7 @@ def fairness(
     home: Home = None,
     as_json: Json = False,
 ) -> None:
-    """Compare approval rates, error rates and calibration between protected groups."""
+    """Compare approvals, errors and calibration between groups."""
     from shamba_deploy.commands.credit.sources import read_loans
     from shamba_models.backtesting.history import probabilities
     from shamba_models.fairness.audit import audit_fairness, require_groups

@@ -65,7 +65,7 @@ def train(
     home: Home = None,
     as_json: Json = False,
 ) -> None:
-    """Train an applicant model, validate it, export it and register it."""
+    """Train, validate and register an applicant model."""
     from shamba_deploy.commands.credit.sources import read_loans
     from shamba_models.registry import Registry
     from shamba_models.tabular.cut_off import Costs
@@ -109,7 +109,7 @@ def score(
     home: Home = None,
     as_json: Json = False,
 ) -> None:
-    """Score a file of applications with the live applicant model, with reasons."""
+    """Score a file of applications, with reasons."""
     from shamba_deploy.commands.credit.results import show_rows
     from shamba_deploy.commands.credit.sources import load_scorer, read_file
     from shamba_models.tabular.loan_table import customers_of

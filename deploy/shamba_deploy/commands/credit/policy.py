@@ -34,7 +34,7 @@ def plan(
     home: Home = None,
     as_json: Json = False,
 ) -> None:
-    """Show what each level of exploration costs and buys, from applicants' `probability`."""
+    """Show what each level of exploration costs and buys. FILE needs a `probability` column."""
     from shamba_deploy.commands.credit.sources import read_scored
     from shamba_models.backtesting.history import probabilities
     from shamba_models.backtesting.planner import BUDGETS, plan_exploration
@@ -68,7 +68,7 @@ def backtest(
     home: Home = None,
     as_json: Json = False,
 ) -> None:
-    """Estimate a new model's default rate, from `probability`, `propensity` and `defaulted`."""
+    """Estimate a new model's default rate. FILE needs `probability`, `propensity`, `defaulted`."""
     from shamba_deploy.commands.credit.sources import read_scored
     from shamba_models.backtesting import comparison
     from shamba_models.backtesting.report import backtest_report, group_rows, headlines
@@ -89,7 +89,7 @@ def backtest(
 def decisions(
     out: Annotated[Path, typer.Argument(help="The CSV file to write.")], home: Home = None
 ) -> None:
-    """Write the home's lending decisions and their outcomes, as `backtest` reads them."""
+    """Write the home's decisions and their outcomes. `backtest` reads the file."""
     from shamba_deploy.commands.credit.results import write_csv
     from shamba_featurestore.book.labels import read_labels
     from shamba_models.backtesting.decisions import with_outcomes
