@@ -18,7 +18,7 @@ from shamba_featurestore.errors import ShambaError
 from shamba_featurestore.fleet.gateways import gateway_states
 from shamba_stream.enrolment import Application, amend, enrol, enrol_all
 from shamba_stream.intake import Intake
-from tests.support.brokers import Client, batch, embedded, running
+from tests.support.brokers import Client, batch, embedded, framed, running
 from tests.support.homes import make_store
 from tests.support.service import PATIENCE_S, eventually
 
@@ -135,11 +135,16 @@ def test_packets_may_be_cut_anywhere_and_need_not_wait_for_the_login(shared, cut
             assert answers.read(len(expected)) == expected
 
 
-framed = st.builds(
-    lambda first, body: bytes([first, len(body)]) + body,
-    st.sampled_from([0x10, 0x30, 0x32, 0x34, 0x36, 0x40, 0x62, 0x82, 0xA2, 0xC0, 0xF0]),
-    st.binary(max_size=20) | st.binary(max_size=30).map(b"\x00\x04MQTT\x04".__add__),
-)
+def test_a_correction_wins_even_in_the_same_segment_as_what_it_corrects(shared):
+    store, broker, password = shared
+    stream = packets.connect("c", "gw", password, 60)
+    for flow in (b"5", b"9", b"1", b"7"):
+        payload = batch("b", "pump-corrected").replace(b"18.2", flow)
+        stream += packets.publish(topics.readings("gw"), payload)
+    with connect(broker.port) as link:
+        link.sendall(stream)
+        query = "select flow_lpm from readings where device = 'pump-corrected'"
+        eventually(lambda: store.arrow(query)["flow_lpm"].to_pylist() == [7])
 
 
 def test_malformed_packets_raise_nothing_and_disturb_nobody(shared, caplog):

@@ -1,26 +1,37 @@
 """Intake behind a real Mosquitto that stops, starts and is configured by others."""
 
 import signal
+import socket
 
 import pytest
 import trustme
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from shamba_deploy.broker import OutsideBroker
+from shamba_deploy.broker.packets import ProtocolError
+from shamba_deploy.broker.subscriber import Subscriber
 from shamba_edge_agent.wire import topics
 from shamba_featurestore.errors import ShambaError
 from shamba_featurestore.fleet.gateways import gateway_states
 from shamba_stream.enrolment import enrol
 from shamba_stream.intake import Intake
-from tests.support.brokers import Client, batch, running
+from tests.support.brokers import Client, batch, framed, running
 from tests.support.homes import make_store
 from tests.support.mosquitto import Mosquitto
-from tests.support.service import Publisher, Service, eventually
+from tests.support.service import PATIENCE_S, Publisher, Service, eventually
 
 
 @pytest.fixture
 def intake(store):
     with running(Intake(store)) as part:
         yield part
+
+
+@pytest.fixture(scope="module")
+def listener():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield server
 
 
 def test_messages_wait_in_mosquitto_while_intake_is_down_and_it_restarts(store, intake, tmp_path):
@@ -103,6 +114,18 @@ def test_the_link_and_gateways_reach_mosquitto_over_tls(store, intake, tmp_path)
             Client(mosquitto.port, "gw", password, ca_file=ca_file) as client,
         ):
             assert client.send(batch("b", "pump-1", 5000)).stored == 5000
+
+
+@settings(max_examples=200)
+@given(st.lists(framed | st.binary(max_size=8), max_size=4))
+def test_a_broker_that_talks_nonsense_only_ends_the_session(listener, noise):
+    with socket.create_connection(listener.getsockname()) as link:
+        with listener.accept()[0] as broker:
+            broker.sendall(b"".join(noise))
+        subscriber = Subscriber(link, max_message_bytes=1024)
+        with pytest.raises((ProtocolError, ConnectionError)):  # noqa: PT012
+            while True:
+                list(subscriber.deliveries(PATIENCE_S))
 
 
 def test_the_command_writes_hashes_only_and_keeps_intakes_password(store, shamba, tmp_path):

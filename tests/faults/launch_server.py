@@ -25,8 +25,8 @@ def send_receipts_early():
     submit = Intake.submit
 
     def answer_and_submit(intake, message):
-        batch_id, series = layout.parse(message.payload)
-        message.reply([Receipt(batch_id, sum(each.times.length for each in series), 0)])
+        batch = layout.head(message.payload)
+        message.reply([Receipt(batch.id, batch.readings, 0)])
         return submit(intake, message._replace(reply=lambda _: None))
 
     Intake.submit = answer_and_submit

@@ -6,11 +6,19 @@ import threading
 from contextlib import ExitStack, contextmanager
 
 import paho.mqtt.client as mqtt
+from hypothesis import strategies as st
 
 from shamba_deploy.broker import EmbeddedBroker, MqttSettings
 from shamba_edge_agent.wire import receipts, topics
 from shamba_stream.intake import Intake
 from tests.support.service import PATIENCE_S, eventually
+
+# Packets of a true length, with anything in them.
+framed = st.builds(
+    lambda first, body: bytes([first, len(body)]) + body,
+    st.sampled_from([0x10, 0x20, 0x30, 0x32, 0x34, 0x36, 0x40, 0x62, 0x82, 0x90, 0xA2, 0xC0, 0xF0]),
+    st.binary(max_size=20) | st.binary(max_size=30).map(b"\x00\x04MQTT\x04".__add__),
+)
 
 
 @contextmanager

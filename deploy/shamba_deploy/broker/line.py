@@ -17,13 +17,12 @@ if TYPE_CHECKING:
 class Line:
     """Confines a gateway to its own topics. Nothing is routed from one client to another."""
 
-    __slots__ = ("_allowance", "_arrived", "_hub", "_kinds", "_reply", "connections", "gateway")
+    __slots__ = ("_allowance", "_hub", "_kinds", "_reply", "connections", "gateway")
 
     def __init__(self, hub: "Hub", gateway: Gateway) -> None:
         self._hub = hub
         self._allowance = hub.reception.allowance(gateway.name)
         self._reply = hub.receipts.reply_for(gateway.name)
-        self._arrived = hub.reception.now()
         self._kinds: dict[bytes, str] = {}
         self.gateway = gateway
         # Client ids count only within a gateway, so no login can cut off another's client.
@@ -60,8 +59,10 @@ class Line:
         # A message on a forbidden topic is acknowledged and dropped, as Mosquitto does: a client
         # that was cut off instead would send it again for ever, ahead of its good ones.
         kind = self._kinds.get(topic) or self._kind_of(topic)
-        if kind and not hub.reception.receive(
-            self.gateway, kind, payload, self._arrived, self._reply
+        # Each message has its own time, so a correction wins even in the same TCP segment.
+        reception = hub.reception
+        if kind and not reception.receive(
+            self.gateway, kind, payload, reception.now(), self._reply
         ):
             hub.wait_for_room(connection)
             return False
@@ -79,9 +80,9 @@ class Line:
             connection.deliver(packet)
 
     def heard(self, size: int) -> None:
-        """Note the arrival of bytes, which dates the messages in them."""
-        self._arrived = self._hub.reception.now()
-        self._hub.reception.logbook.traffic(self.gateway.name, size, seen_at=self._arrived)
+        """Note bytes from the gateway."""
+        reception = self._hub.reception
+        reception.logbook.traffic(self.gateway.name, size, seen_at=reception.now())
 
     def told(self, size: int) -> None:
         """Note bytes sent to the gateway."""

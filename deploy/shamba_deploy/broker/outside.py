@@ -24,6 +24,7 @@ from shamba_featurestore import Store
 from shamba_featurestore.errors import ShambaError
 from shamba_stream.enrolment import Gateway
 from shamba_stream.enrolment.roster import REFRESH_S
+from shamba_stream.forms import weight
 from shamba_stream.reception import KINDS, Reception, Submitter
 
 log = logging.getLogger(__name__)
@@ -120,7 +121,7 @@ class OutsideBroker:
             now, reply = reception.now(), self._receipts.reply_for(name)
             if not reception.receive(gateway, kind, delivery.payload, now, reply):
                 return False
-            allowance.spend(len(delivery.payload), now_s)
+            allowance.spend(weight(kind, delivery.payload), now_s)
             size = len(delivery.topic) + len(delivery.payload)
             reception.logbook.traffic(name, size, seen_at=None if kind == "status" else now)
         return True

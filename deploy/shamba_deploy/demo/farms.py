@@ -28,7 +28,6 @@ class Gateway:
     """A real agent, whose sensors are a queue."""
 
     def __init__(self, store: Store, name: str, devices: list[str], port: int) -> None:
-        # Bounded, so that on a slow machine the farms fall behind the clock instead of piling up.
         self.sensed: queue.Queue[list[Reading]] = queue.Queue(maxsize=4)
         self._config = Config(
             gateway=name,
@@ -78,7 +77,9 @@ class Farms:
             while len(waiting) or self._store.now() < midnight:
                 if stop.wait(_TICK_S):
                     return
-                waiting = self._send(waiting, self._store.now())
+                # On a slow machine the farms fall behind the clock, instead of piling up.
+                if not any(gateway.sensed.full() for gateway in self.gateways.values()):
+                    waiting = self._send(waiting, self._store.now())
             import_payments(self._store, self._fleet.payments(day, day + 1))
 
     def problem(self) -> str | None:
