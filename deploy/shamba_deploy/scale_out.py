@@ -21,6 +21,7 @@ from shamba_deploy.service_options import listener
 from shamba_featurestore import Store, upkeep
 from shamba_featurestore.errors import ShambaError, needs_extra
 from shamba_featurestore.parts import Part, Repeating
+from shamba_scoring.api.app import NO_TELEMETRY
 from shamba_scoring.api.routes import health
 from shamba_scoring.scorer import Scorer
 from shamba_stream.day_keeper import DayKeeper
@@ -36,7 +37,6 @@ _UPKEEP_S = 10
 _BACKLOG_MESSAGES = 2_000
 _LONGEST_DEFERRAL_S = 30
 _LAST_CHANCE_S = 30
-_NO_TELEMETRY = {"tracing": False, "metrics": False, "logs": False, "auto_configure": False}
 
 Assembly = Callable[[Store, Service, HttpSettings], dict[str, Part]]
 # `[http] port` is the API's, so that all four services can run on one machine.
@@ -116,7 +116,7 @@ def api(store: Store, service: Service, http: HttpSettings) -> dict[str, Part]:
 
 def _probes(service: Service, http: HttpSettings, *routers: APIRouter) -> HttpServer:
     """Serve health and metrics, and none of the API."""
-    app = FastAPI(openapi_url=None, telemetry=_NO_TELEMETRY)
+    app = FastAPI(openapi_url=None, telemetry=NO_TELEMETRY)
     for router in (health.router(service.problems), metrics.router(service, http), *routers):
         app.include_router(router)
     return HttpServer(app, http)

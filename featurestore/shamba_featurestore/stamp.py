@@ -45,7 +45,8 @@ class Stamp(BaseModel, frozen=True):
         if self.timezone not in (None, settings.timezone):
             raise ShambaError(
                 f"{SETTINGS_FILE} sets the zone to {settings.timezone}, but this home's readings "
-                f"are filed by days in {self.timezone}. Set it back, or import them into a new home."
+                f"are filed by days in {self.timezone}. "
+                "Set it back, or import them into a new home."
             )
         if dropped := [name for name in self.channels if name not in settings.channels]:
             raise ShambaError(

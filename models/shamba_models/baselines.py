@@ -78,7 +78,8 @@ class AlwaysGood(ServedClassifier):
 
     def _add_to(self, tensor: Value) -> Value:
         one_a_case = tensor.reshape(0, -1).slice(0, 1, axis=1)
-        return one_a_case.fill_nan(0.0) * 0.0 + self.answer_
+        answers: Value = one_a_case.fill_nan(0.0) * 0.0 + self.answer_
+        return answers
 
 
 class AlwaysBad(AlwaysGood):

@@ -1,4 +1,4 @@
-"""TLS and SASL/PLAIN in front of a broker. Tansu's own cannot be switched on with memory storage."""
+"""TLS and SASL/PLAIN in front of a broker. Tansu's own do not work with memory storage."""
 
 import asyncio
 import ssl

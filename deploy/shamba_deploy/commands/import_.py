@@ -45,8 +45,12 @@ class Run:
     ] = False
 
     def options(self, reading: FileOptions) -> ImportOptions:
-        flags = self.dry_run, self.skip_bad_rows, self.correct
-        return ImportOptions(*asdict(reading).values(), *flags)
+        return ImportOptions(
+            **asdict(reading),
+            dry_run=self.dry_run,
+            skip_bad_rows=self.skip_bad_rows,
+            correct=self.correct,
+        )
 
     def report(self, file: Path, imported: Imported) -> None:
         counts = ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in imported.counts.items())

@@ -76,7 +76,7 @@ def _last_number(connection: sa.Connection, table: sa.Table) -> int:
         counted = connection.scalar(
             sa.select(_COUNTERS.c.seq).where(_COUNTERS.c.name == table.name)
         )
-    return max(highest or 0, counted or 0)
+    return int(max(highest or 0, counted or 0))
 
 
 def _resume_numbering(connection: sa.Connection, table: sa.Table, last: int) -> None:

@@ -38,8 +38,11 @@ class Terms:
         return cls(
             np.asarray(pc.equal(plans["kind"], "paygo"), bool),
             np.asarray(plans["rescheduled_on"].is_null(), bool),
-            *(cents(plans[name]) for name in ("deposit", "financed", "instalment")),
-            *(integers(plans[name]) for name in ("every_days", "every_months")),
+            cents(plans["deposit"]),
+            cents(plans["financed"]),
+            cents(plans["instalment"]),
+            integers(plans["every_days"]),
+            integers(plans["every_months"]),
             day_numbers(plans["first_due"], null=EARLIEST),
             day_numbers(plans["written_off"], null=LATEST),
         )

@@ -63,7 +63,7 @@ class Schedules:
         by_months = (_month(day) - _month(self.anchor)) // np.maximum(self.months, 1)
         by_days = (day - self.anchor) // np.maximum(self.days, 1)
         nearest = np.where(self.months > 0, by_months, by_days) - self.skip
-        return np.maximum(nearest + (self.due_day(nearest) < day), 0)
+        return np.asarray(np.maximum(nearest + (self.due_day(nearest) < day), 0))
 
 
 def _month(days: Index) -> Index:

@@ -17,7 +17,7 @@ SEVERAL_LOANS = "several loans have this reference"
 NO_PAYMENT = "it reverses no payment of this amount in the book"
 
 # For each kind of reference, the loan's columns that it may name. An earlier group wins.
-_NAMES = {
+_NAMES: dict[str, list[tuple[str, ...]]] = {
     "loan": [("loan",)],
     "customer": [("customer",)],
     "account": [("account",), ("loan", "customer")],

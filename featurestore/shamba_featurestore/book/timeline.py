@@ -165,4 +165,4 @@ def _latest(marked: np.ndarray) -> Index:
 def _running_max(days: Index, account: Index) -> Index:
     """Take a running maximum that starts anew with each account."""
     lift = account << 32
-    return np.maximum.accumulate(days + lift) - lift
+    return np.asarray(np.maximum.accumulate(days + lift) - lift)

@@ -58,5 +58,5 @@ def _erased(store: Store, devices: Ids, days: Ids) -> Mask:
     theirs, unless_reassigned = read_tombstones(store).device_days(devices, days)
     if unless_reassigned.any():
         unowned = np.asarray(owners(read_assignments(store), devices, days).is_null(), bool)
-        return theirs | (unless_reassigned & unowned)
+        theirs = theirs | (unless_reassigned & unowned)
     return theirs

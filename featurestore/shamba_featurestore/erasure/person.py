@@ -123,7 +123,7 @@ class Person:
         named[unattributed] = [
             bool(search(payload)) for payload in rejects["payload"].filter(unattributed).to_pylist()
         ]
-        return (of_device & ~anothers) | (unattributed & (named | opaque))
+        return np.asarray((of_device & ~anothers) | (unattributed & (named | opaque)))
 
 
 def whole_words(words: list[str]) -> re.Pattern[bytes]:

@@ -131,10 +131,10 @@ class TableReader:
             values[column.name] = parsed.values
             for bad, fault in parsed.faults:
                 indices = np.flatnonzero(bad)
-                for i, cell in zip(indices, _shown(cells.take(indices)), strict=True):
+                for i, cell in zip(indices.tolist(), _shown(cells.take(indices)), strict=True):
                     reasons.setdefault(i, f"{title} {quoted(cell)} {fault}")
             if column.required and parsed.values.null_count:
-                for i in np.flatnonzero(as_mask(parsed.values.is_null())):
+                for i in np.flatnonzero(as_mask(parsed.values.is_null())).tolist():
                     reasons.setdefault(i, f"{title} is empty. Fill it in, or delete the row.")
         return Rows(self.name, pa.table(values), block.problems, self.notes).refuse_each(reasons)
 

@@ -51,7 +51,7 @@ def open_grid(source: Source, columns: Sequence[Column], options: FileOptions) -
     """Open a source's cells. Call it, and read them, inside `explained`."""
     if not isinstance(source, str | Path):
         is_arrow = isinstance(source, pa.Table)
-        table = source if is_arrow else pa.Table.from_pandas(source, preserve_index=False)
+        table: pa.Table = source if is_arrow else pa.Table.from_pandas(source, preserve_index=False)
         return ArrowGrid([table.column_names], lambda: table.to_batches(BATCH_ROWS))
     path = Path(source)
     if path.exists() and not path.is_file():

@@ -58,12 +58,12 @@ def gateway_states(store: Store) -> pa.Table:
     )
     query = (
         sa.select(
-            GATEWAYS.c["gateway", "devices"],
+            *GATEWAYS.c["gateway", "devices"],
             GATEWAYS.c.revoked_at.is_not(None).label("revoked"),
-            CONTACTS.c["last_seen", "link", "last_refusal"],
-            HEALTH.c["version", "clock", "outbox_bytes", "wire_bytes", "damaged"],
+            *CONTACTS.c["last_seen", "link", "last_refusal"],
+            *HEALTH.c["version", "clock", "outbox_bytes", "wire_bytes", "damaged"],
             HEALTH.c.source_problems,
-            counts.c["pending", "lost"],
+            *counts.c["pending", "lost"],
             sa.func.coalesce(CONTACTS.c.refusals, 0).label("refusals"),
             sa.func.coalesce(now_used.c.bytes, 0).label("bytes_this_month"),
             sa.func.coalesce(used_before.c.bytes, 0).label("bytes_last_month"),

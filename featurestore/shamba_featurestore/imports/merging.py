@@ -106,13 +106,13 @@ class BookImport:
 
         reasons: dict[int, str] = {}
         twin = _first_alike(group_codes(with_values(table, key=keys), ["key", "known_at"]))
-        for i in np.flatnonzero(contents[twin] != contents):
+        for i in np.flatnonzero(contents[twin] != contents).tolist():
             reasons[i] = f"it contradicts row {table[ROW][twin[i]]}. Keep one of the two."
         for name in () if correct else protected:
             old, new = before[name], table[name]
             differs = pc.not_equal(old, new).fill_null(False)
             differs = pc.or_(differs, pc.xor(old.is_null(), new.is_null()))
-            for i in np.flatnonzero(revises & as_mask(differs)):
+            for i in np.flatnonzero(revises & as_mask(differs)).tolist():
                 fact = f"{name} is {_shown(new[i])} here but {_shown(old[i])} in the book."
                 reasons.setdefault(i, f"{fact} {advice}If the book is wrong, pass --correct.")
         assumed = as_mask(stated.is_null()) & ~revises

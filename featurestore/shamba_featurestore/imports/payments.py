@@ -173,5 +173,5 @@ def _reversals(store: Store, fresh: pa.Table) -> pa.Table:
 
 
 def _overlaid(stored: pa.Table, fresh: pa.Table) -> pa.Table:
-    kept = stored.filter(~among("receipt", fresh["receipt"])) if len(stored) else stored
-    return pa.concat_tables([kept, fresh])
+    replaced = pc.is_in(stored["receipt"], fresh["receipt"].combine_chunks())
+    return pa.concat_tables([stored.filter(pc.invert(replaced)), fresh])

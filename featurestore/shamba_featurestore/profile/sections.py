@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
+from shamba_featurestore.calendar import day_number
 from shamba_featurestore.channels import Channel
 from shamba_featurestore.profile.checks import RULES, Failure
 from shamba_featurestore.profile.digest import SAMPLE_DAYS, Digest
@@ -90,7 +91,8 @@ def add_calendar(report: Report, digest: Digest, channels: Mapping[str, Channel]
     report.text("Blank is no reading.")
     days = digest.sample["day"]
     calendar = pd.date_range(days.min(), days.max())
-    span = (calendar[0], calendar[-1] + pd.Timedelta(days=1), 0, 24)
+    first = day_number(calendar[0].date())  # Matplotlib counts days from 1970 too.
+    span = (first, first + len(calendar), 0, 24)
     for index, (name, channel) in enumerate(channels.items()):
         grid = pd.DataFrame(digest.sample_tensor[:, index], index=days).reindex(calendar)
         if channel.role in ("flow", "soil") or index == 0:
@@ -98,6 +100,7 @@ def add_calendar(report: Report, digest: Digest, channels: Mapping[str, Channel]
                 image = axes.imshow(
                     grid.T, aspect="auto", origin="lower", extent=span, interpolation="none"
                 )
+                axes.xaxis_date()
                 axes.figure.colorbar(image, label=channel.unit)
                 axes.set(yticks=range(0, 25, 6))
                 axes.grid(visible=False)

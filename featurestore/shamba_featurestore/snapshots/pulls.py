@@ -60,7 +60,8 @@ def days_at(store: Store, source: Source | str, features: Sequence[str] | None =
     days_at_once = DAYS_AT_ONCE if users else _VALUES_AT_ONCE // (len(names) + 6)
     rank = integers(devices)
     chunk = rank // max(1, days_at_once // days_stored(store))
-    tables, row = [], np.full(len(requests), -1)
+    tables: list[pa.Table] = []
+    row = np.full(len(requests), -1)
     for number in np.unique(chunk) if len(requests) else [0]:
         rows = np.flatnonzero(chunk == number)
         asked = devices.take(rows)

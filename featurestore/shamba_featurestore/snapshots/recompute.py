@@ -31,7 +31,7 @@ def key_of(devices: pa.Array, rows: pa.Table) -> Index:
 
 def first_key(code: Index, day: Index | int = 0) -> Index:
     """Give the key of a device's position in `devices` and a day number."""
-    return code * _DAYS_APART + np.clip(day, 0, _DAYS_APART - 1)
+    return np.asarray(code * _DAYS_APART + np.clip(day, 0, _DAYS_APART - 1))
 
 
 def split_key(keys: Index) -> tuple[Index, Index]:

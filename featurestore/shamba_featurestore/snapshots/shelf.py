@@ -69,7 +69,7 @@ class Snapshots:
         self._store.require_home()
         found = [(r.manifest(), r.place()) for r in records(self._store) if r.is_whole]
         found.sort(key=lambda pair: pair[0].created_at)
-        return [(manifest, place and place.address) for manifest, place in found]
+        return [(manifest, place.address if place else None) for manifest, place in found]
 
     def open(self, name: str) -> Snapshot:
         record = self._find(name)[-1]

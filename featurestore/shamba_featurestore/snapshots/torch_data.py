@@ -22,7 +22,7 @@ class DayDataset(Dataset[Item]):
 
     def __init__(self, arrays: Arrays) -> None:
         usable = arrays.usable
-        inputs = np.ix_(usable, arrays.model_channels)
+        inputs = np.ix_(np.flatnonzero(usable), np.array(arrays.model_channels, int))
         self.customer = arrays.customer[usable]
         columns = {
             "tensor": np.nan_to_num(arrays.tensor[inputs], copy=False),

@@ -71,7 +71,9 @@ class Log:
         """Give the table as it was last written, or None if it was never created."""
         with self._mutex:
             delta = self._refresh()
-            return delta and TableSpec.from_description(
+            if delta is None:
+                return None
+            return TableSpec.from_description(
                 name, pa.schema(delta.schema().to_arrow()), delta.metadata().description
             )
 

@@ -5,7 +5,7 @@ field's levels, or `OTHER`. Whatever is missing becomes NaN, for the models to r
 """
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -61,7 +61,7 @@ def as_frame(table: pd.DataFrame | ArrayLike) -> pd.DataFrame:
         table = table.to_pandas()
     if np.ndim(table) != 2:
         raise TableError(f"The table has shape {np.shape(table)}. Give rows and columns.")
-    frame = pd.DataFrame(table).rename(columns=str)
+    frame = pd.DataFrame(cast(pd.DataFrame, table)).rename(columns=str)
     if not frame.columns.is_unique:
         repeated = frame.columns[frame.columns.duplicated()][0]
         raise TableError(f'The table has two columns named "{repeated}". Rename one.')
@@ -91,7 +91,7 @@ def code_column(field: Field, column: pd.Series) -> Coded:
     """Code one column. A cell that is not of its field's kind is missing: see `unreadable`."""
     if field.kind == "category":
         text = plain_text(column)
-        values = np.where(text.isna(), np.nan, pd.Index(field.levels).get_indexer(text))
+        values = np.where(text.isna(), np.nan, pd.Index(field.levels).get_indexer(pd.Index(text)))
     else:
         values = _days(column) if field.kind == "date" else _numbers(column)
     return np.where(np.isinf(values), np.nan, values.clip(-LARGEST, LARGEST)).astype(np.float32)

@@ -8,6 +8,7 @@ from typing import Any
 
 from fastapi import APIRouter, FastAPI
 from fastapi.middleware.gzip import GZipMiddleware
+from fastapi.telemetry import TelemetryConfig
 from fastapi_offline import FastAPIOffline
 
 from shamba_featurestore import Store
@@ -36,6 +37,8 @@ from shamba_scoring.live.view import Live
 
 _SUBJECTS = (scores, customers, portfolio, events, decisions, fleet, models, snapshots, oversight)
 _FAILURES: dict[int | str, dict[str, Any]] = {status: {"model": Failure} for status in CODES}
+NO_TELEMETRY = TelemetryConfig(tracing=False, metrics=False, logs=False, auto_configure=False)
+
 _DESCRIPTION = """Live credit-risk scores from solar pump telemetry.
 
 Send a key from `shamba key create` as `Authorization: Bearer KEY`. Times are ISO 8601 with an
@@ -72,7 +75,7 @@ def create_app(
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
-        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        telemetry=NO_TELEMETRY,
     )
     app.state.live, app.state.keyring = live, keyring
     app.include_router(health.router(lambda: {**ready(), **live.problems()}))

@@ -74,10 +74,10 @@ class ScoreIndex:
     def find(self, customer: str) -> Score | None:
         """Give a customer's score, or None for one not known yet."""
         loaded = self._loaded
-        if loaded is None or (row := loaded.rows.get(customer, False)) is False:
+        if loaded is None or customer not in loaded.rows:
             return None
-        week_ago = loaded.week_ago.get(customer)
-        return self.scale.describe(customer, row or None, self._store.today(), week_ago)
+        row, week_ago = loaded.rows.get(customer), loaded.week_ago.get(customer)
+        return self.scale.describe(customer, row, self._store.today(), week_ago)
 
     def knows(self, customer: str) -> bool:
         return self._loaded is not None and customer in self._loaded.rows

@@ -96,4 +96,4 @@ def _last_closed_day(store: Store, states: pa.Table) -> Index:
     row = farm[integers(pc.index_in(days["device"], states["device"]))]
     cells = row, integers(days["day"]) - day_number(first)
     found = conditions(days, cells, (len(states) + 1, WET_DAYS), store.settings)
-    return found[farm, -1]
+    return np.asarray(found[farm, -1])

@@ -115,7 +115,8 @@ class Loans:
         return self._payments_among(np.flatnonzero(self._ledger.day < day_number(self._tomorrow)))
 
     def _payments_among(self, events: Index) -> Index:
-        return events[(self._ledger.plan[events] < 0) & (self._ledger.replaced[events] == NEVER)]
+        standing = (self._ledger.plan[events] < 0) & (self._ledger.replaced[events] == NEVER)
+        return events.compress(standing)
 
     def _positions(self, customer: str) -> Index:
         theirs = rows_of(self.standing, customer)["loan"].combine_chunks()

@@ -117,7 +117,9 @@ def _values(columns: Sequence[Column]) -> NDArray[np.float64]:
     decimals = np.array([places for _, places, _ in columns])
     is_run = decimals != layout.DOUBLES
     integers = _unpack(runs)
-    scaled = integers / np.repeat(10 ** decimals[is_run] * 1.0, [run[0] for run in runs])
+    scaled: NDArray[np.float64] = integers / np.repeat(
+        10 ** decimals[is_run] * 1.0, [run[0] for run in runs]
+    )
     scaled[np.abs(integers, out=integers) >= MAX_INTEGER] = np.inf
     if is_run.all():
         return scaled
@@ -157,7 +159,7 @@ def _unpack(runs: Sequence[Run]) -> Integers:
     integers[starts] = firsts
     # One sum serves all runs, once each start undoes the run before. Overflow wraps there and back.
     integers[starts[1:]] -= np.add.reduceat(integers, starts)[:-1]
-    return np.cumsum(integers, out=integers)
+    return np.asarray(np.cumsum(integers, out=integers))
 
 
 def _carefully(payloads: Sequence[bytes], settings: Settings) -> Decoded:
