@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile \
+	-c constraints.txt
+# pip compiles on one core, and would include every library's own tests.
+COMPILE := $(BIN)/python -m compileall -qq -j0 -x '/tests?/' .venv/lib */shamba_*/ || true
 DEFINITION := pyproject.toml constraints.txt
 
 .PHONY: demo test lint install bench constraints
@@ -34,9 +37,10 @@ $(BIN)/python:
 
 .venv/.plain: $(DEFINITION) | $(BIN)/python
 	$(INSTALL) -e .
+	$(COMPILE)
 	@touch $@
 
-# Most of what the extras bring is never imported, so it is not compiled ahead.
 .venv/.all: $(DEFINITION) | $(BIN)/python
-	$(INSTALL) --no-compile -e '.[all,test,lint]'
+	$(INSTALL) -e '.[all,test,lint]'
+	$(COMPILE)
 	@touch $@ .venv/.plain

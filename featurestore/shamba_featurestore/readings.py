@@ -1,6 +1,7 @@
 """The readings table: the truth from which days and scores are derived."""
 
 import json
+import math
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -145,7 +146,9 @@ def _as_rejects(
     for (index, reason), row in zip(added.reasons.items(), rows.to_pylist(), strict=True):
         micros = row["t"]
         t = from_micros(micros) if micros is not None and 0 <= micros <= _LAST_MICROSECOND else None
-        values = {name: row[name] for name in channels if row.get(name) is not None}
+        # JSON has no NaN, which means missing, and no infinity.
+        given = {n: v for n in channels if (v := row.get(n)) is not None and not math.isnan(v)}
+        values = {n: v if math.isfinite(v) else str(v) for n, v in given.items()}
         when = t.isoformat() if t else micros and micros / 1e6
         as_sent = flaws[index].reading if index in flaws else None
         payload = as_message(row["device"], as_sent or {"t": when} | values)

@@ -26,8 +26,8 @@ FILE_NAME = "shamba.toml"
 
 # Each of these is checked by the part that reads it, through `Settings.section`.
 SECTIONS = frozenset(
-    {"book", "clock", "credit", "features", "http", "intake", "kafka", "labels", "mqtt"}
-    | {"gateways", "policy", "storage", "training"}
+    {"clock", "features", "gateways", "http", "kafka", "labels", "mqtt"}
+    | {"policy", "storage", "training"}
 )
 
 _CHANNEL_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,62}")

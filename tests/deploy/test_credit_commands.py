@@ -75,7 +75,7 @@ def test_anyones_probabilities_can_be_audited(shamba, loans):
 def test_a_snapshot_is_a_loan_table_with_labels_only_where_they_cannot_leak(
     shamba, store, tmp_path
 ):
-    load(store, Fleet(Scenario(customers=40, days=10, interval_minutes=120, default_rate=0.3)))
+    load(store, Fleet(Scenario(customers=40, days=10, interval_minutes=60, default_rate=0.3)))
     store.snapshots.create("labels", at_labels=True, out=tmp_path / "labels")
     store.snapshots.create("now")
     options = ["--field", "flow_lpm_mean_7d", "--k", 2, "--json"]

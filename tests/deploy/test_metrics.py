@@ -75,7 +75,8 @@ def test_a_running_service_counts_what_it_did_and_names_nobody(tmp_path, shamba)
     assert all(after[f"shamba_scores:{status}"] == count for status, count in statuses)
 
     labels = {label for key in after for label in key.split(":")[1:]}
-    assert not labels & {*store.sql("select customer from scores")["customer"]}
+    customers = set(store.sql("select customer from scores")["customer"])
+    assert labels & customers == {"silent"}  # A state of gateways, and by chance a customer's id.
     assert "private" not in page.text
     served = {key.partition(":")[0] for key in after} | OF_KAFKA_SERVICES
     for file in (DEPLOY / "prometheus/alerts.yml", DEPLOY.parent / "docs/monitoring.md"):

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from shamba_edge_agent.wire.health import Account, Health, SourceHealth
-from shamba_featurestore.days import add_days, compute_days
+from shamba_featurestore.days import Position, add_days, compute_days
 from shamba_featurestore.fleet.accounts import device_accounts
 from shamba_featurestore.fleet.devices import device_states
 from shamba_featurestore.fleet.gateways import gateway_states
@@ -77,7 +77,8 @@ def test_a_county_outage_sends_nobody_out_and_a_lone_silence_does(store):
     last = {d: fell_silent if d.startswith("kitui") or d == "meru-0" else now for d in devices}
     add_readings(store, pa.concat_tables(steady(d, t, 1, flow_lpm=0.0) for d, t in last.items()))
     day = store.calendar.day_of(fell_silent)
-    add_days(store, compute_days(store, first_day=day, last_day=day), now)
+    days = compute_days(store, first_day=day, last_day=day)
+    add_days(store, days, Position(now, day), completes=True)
 
     states = by("device", device_states(store))
 

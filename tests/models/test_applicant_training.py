@@ -34,8 +34,8 @@ FORM = {
 }
 
 
-def train(table, **options):
-    return train_applicants(table, "logistic", compare=(), **options)
+def train(table, model="logistic", **options):
+    return train_applicants(table, model, compare=(), **options)
 
 
 @pytest.fixture(scope="module")
@@ -103,11 +103,11 @@ def test_chance_labels_give_no_skill_and_such_a_model_cannot_be_promoted(store):
 
 
 def test_a_model_that_learns_chance_labels_from_repeated_applicants_fails_the_run():
-    # Each farmer's own village lets a model recognise them in another of their rows.
-    repeated = pd.concat([LOANS.head(200).assign(village=lambda f: "near " + f.customer)] * 6)
+    # A forest recognises a farmer's form in another of their rows.
+    repeated = pd.concat([LOANS.head(200)] * 6)
     with pytest.raises(ShambaError, match="learnt from chance labels.*--customer"):
-        train(LoanTable.of(repeated.drop(columns="customer")))
-    assert train(LoanTable.of(repeated)).checks[0].passed
+        train(LoanTable.of(repeated.drop(columns="customer")), "random-forest")
+    assert train(LoanTable.of(repeated), "random-forest").checks[0].passed
 
 
 def test_the_later_period_shows_a_rule_that_stopped_holding():
@@ -165,7 +165,8 @@ def test_reasons_follow_the_answers(served):
     assert silent.reasons[0].text == "Monthly income kes is not given, which raises the risk"
 
 
-def test_a_decline_leads_with_what_counted_against_the_applicant(served):
+def test_a_decline_leads_with_what_counted_against_the_applicant(served, monkeypatch):
+    monkeypatch.setattr("shamba_models.tabular.scorer._MOST_REASONS", len(FORM))
     strong_but_silent = {"monthly_income_kes": None, "savings_group": None, "deposit_share": 0.3}
     score = served[2].score(FORM | strong_but_silent | {"crop": "maize"})
     against = [reason.effect > 0 for reason in score.reasons]

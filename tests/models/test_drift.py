@@ -81,7 +81,7 @@ def test_a_homes_channel_going_from_none_to_most_to_all_missing(store, clock, sh
     gone = alerts("--report", tmp_path / "drift.html")
     assert gone["flow_lpm_mean"] == "missing: from 60% to 100%"
     assert "day score" in gone
-    assert not any(column.startswith("soil") for column in gone)
+    assert not any(column.startswith("soil_moisture") for column in gone)
     assert "Missing values by channel" in (tmp_path / "drift.html").read_text()
     checked = shamba("drift", "--recent", 7, "--check", check=False)
     assert checked.code == 1

@@ -108,7 +108,7 @@ def has_joined(worker):
 
 
 def days_of(store):
-    columns = "* exclude (known_at)"
+    columns = "* exclude (known_at, first_known_at)"  # The two forms get them at different times.
     return store.arrow(f"select {columns} from device_days order by device, day").to_pylist()
 
 

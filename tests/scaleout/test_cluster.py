@@ -244,10 +244,4 @@ def test_days_and_scores_equal_the_embedded_runners(tmp_path, shamba, kafka, s3,
             compaction_and_erasure_run_among_the_writers,
             each_service_has_metrics_and_stops_cleanly,
         ):
-            print(
-                trial.__name__,
-                __import__("time").strftime("%X"),
-                flush=True,
-                file=__import__("sys").__stderr__,
-            )
             trial(both)

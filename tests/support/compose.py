@@ -127,7 +127,8 @@ class Stack:
 
         env = {key: local(value) for key, value in service.get("environment", {}).items()}
         command = [local(word) for word in service.get("command", [])]
-        return command, env | {"SHAMBA_CONTROL_URL": self._postgres}
+        keys = {name: os.environ[name] for name in env if "ACCESS_KEY" in name}
+        return command, env | keys | {"SHAMBA_CONTROL_URL": self._postgres}
 
     def _local(self, text):
         for inside, here in self._addresses.items():

@@ -1,6 +1,5 @@
 """An S3-compatible server and PostgreSQL on loopback, each started once if a test asks for it."""
 
-import logging
 import os
 import shutil
 import signal
@@ -12,8 +11,11 @@ from pathlib import Path
 
 import httpx
 import pytest
+from pyarrow.fs import S3FileSystem
 
-from tests.support.service import eventually, free_port
+from tests.support.service import eventually, free_port, free_ports
+
+_SEAWEED_PARTS = ("master", "volume", "filer", "s3")
 
 
 @dataclass
@@ -23,7 +25,8 @@ class S3:
     def bucket(self):
         """Make an empty bucket, and give its name."""
         name = f"test-{uuid.uuid4().hex[:12]}"
-        httpx.put(f"{self.endpoint}/{name}", trust_env=False).raise_for_status()
+        options = {"endpoint_override": self.endpoint, "region": "us-east-1"}
+        S3FileSystem(**options, allow_bucket_creation=True).create_dir(name)
         return name
 
 
@@ -59,18 +62,33 @@ class Postgres:
 
 @pytest.fixture(scope="session")
 def s3():
-    from moto.server import ThreadedMotoServer
-
-    logging.getLogger("werkzeug").setLevel(logging.WARNING)  # It logs every request.
-    port = free_port()
-    server = ThreadedMotoServer("127.0.0.1", port, verbose=False)
-    with pytest.MonkeyPatch.context() as patch:
+    """SeaweedFS, as in the Compose file, on ports of its own."""
+    weed = shutil.which("weed") or pytest.skip("SeaweedFS is not installed: conda-forge has it")
+    doors = [f"{part}.port{kind}" for part in _SEAWEED_PARTS for kind in ("", ".grpc")]
+    ports = dict(zip(doors, free_ports(len(doors)), strict=True))
+    options = [f"-{door}={port}" for door, port in ports.items()]
+    options += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3"]
+    options += ["-master.volumeSizeLimitMB=64", "-volume.max=200", "-s3.port.iceberg=0"]
+    server = S3(f"http://127.0.0.1:{ports['s3.port']}")
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         # With keys at hand, no client goes looking for them elsewhere.
         patch.setenv("AWS_ACCESS_KEY_ID", "test")
         patch.setenv("AWS_SECRET_ACCESS_KEY", "test")
-        server.start()
-        yield S3(f"http://127.0.0.1:{port}")
-        server.stop()
+        quietly = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen([weed, "server", f"-dir={folder}", *options], **quietly) as process:
+
+            def answers():
+                assert process.poll() is None, "SeaweedFS did not start"
+                try:
+                    return httpx.get(f"{server.endpoint}/healthz", trust_env=False).is_success
+                except httpx.TransportError:
+                    return False
+
+            try:
+                eventually(answers)
+                yield server
+            finally:
+                process.kill()
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 
 import httpx
 import paho.mqtt.client as mqtt
@@ -18,9 +19,14 @@ from shamba_stream.enrolment import enrol
 PATIENCE_S = 120
 
 
+def free_ports(count):
+    with ExitStack() as held:
+        listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+        return [held.enter_context(listener).getsockname()[1] for listener in listeners]
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    return free_ports(1)[0]
 
 
 def eventually(check, timeout_s=PATIENCE_S):
@@ -37,7 +43,7 @@ class Service:
 
     def __init__(self, home, *, command=None, env=None):
         self.home = home
-        self.mqtt_port, self.http_port = free_port(), free_port()
+        self.mqtt_port, self.http_port = free_ports(2)
         self.url = f"http://127.0.0.1:{self.http_port}"
         self.log = home.with_name(f"{home.name}-{self.http_port}.log")
         self.process = None

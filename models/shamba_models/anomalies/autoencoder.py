@@ -20,6 +20,7 @@ _MOST_ROWS = 20_000
 # Any wider, and it learns to copy an odd amount rather than to expect the usual one.
 _WIDEST = 12
 _SPARSITY = 0.01
+_GUESSES = 5
 _BATCH, _STEPS_A_LOOK, _MOST_LOOKS, _PATIENCE = 128, 40, 12, 2
 
 
@@ -41,6 +42,7 @@ class Autoencoder:
     def __init__(self, train: Coded, validation: Coded, seed: int = 0) -> None:
         """Train until the validation rows stop being rebuilt better."""
         width = train.shape[1]
+        self._usual = torch.from_numpy(train).nanmean(dim=0).nan_to_num()
         narrow = int(np.clip(width // 2, 1, _WIDEST))
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
@@ -55,8 +57,12 @@ class Autoencoder:
             self._train(torch.from_numpy(train), torch.from_numpy(validation))
 
     def rebuild(self, x: Coded) -> Coded:
+        """Gaps are filled from the last guess, so that they distort nothing that was measured."""
+        given, guess = torch.from_numpy(x), self._usual
         with torch.no_grad():
-            return np.asarray(self._layers(torch.from_numpy(x).nan_to_num()))
+            for _ in range(_GUESSES):
+                guess = self._layers(given.where(~given.isnan(), guess))
+        return np.asarray(guess)
 
     def _train(self, train: torch.Tensor, validation: torch.Tensor) -> None:
         optimiser = torch.optim.Adam(self._layers.parameters(), lr=0.01, fused=True)
@@ -74,7 +80,7 @@ class Autoencoder:
         self._layers.load_state_dict(states[np.argmin(losses)])
 
     def _loss(self, x: torch.Tensor) -> torch.Tensor:
-        given = x.nan_to_num()
+        given = x.where(~x.isnan(), self._usual)
         code = self._layers[:2](given)
         # Huber's loss, so that the few odd rows among the normal do not teach it to expect them.
         errors = torch.nn.functional.huber_loss(self._layers[2:](code), given, reduction="none")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtri
 
 from shamba_featurestore.errors import ShambaError, needs_extra
 from shamba_models.backtesting.groups import add
@@ -107,26 +108,36 @@ def _share(hits: NDArray[np.bool_], among: NDArray[np.bool_]) -> Estimate | None
 
 def _findings(field: str, groups: list[GroupRates]) -> list[str]:
     findings = []
-    approvals = {group.group: group.approved for group in groups}
-    if (pair := _widest(approvals)) and approvals[pair[0]].value < FOUR_FIFTHS * approvals[
-        pair[1]
-    ].value:
+    # Every pair is compared twice and every group once, so luck gets that many tries (Bonferroni).
+    caution = float(ndtri(0.025 / max(len(groups), 1) ** 2) / ndtri(0.025))
+    approvals = {group.group: _widened(group.approved, caution) for group in groups}
+    pair = _widest(approvals)
+    if pair and approvals[pair[0]].value < FOUR_FIFTHS * approvals[pair[1]].value:
         findings.append(
             f"{field}: {_contrast('the approval rate', approvals, pair)}, under four fifths."
         )
-    wronged = {g.group: g.good_payers_declined for g in groups if g.good_payers_declined}
+    wronged = {
+        g.group: _widened(g.good_payers_declined, caution) for g in groups if g.good_payers_declined
+    }
     if pair := _widest(wronged):
         findings.append(
             f"{field}: {_contrast('the share of good payers declined', wronged, pair[::-1])}."
         )
     for group in groups:
-        seen, predicted = group.default_rate, group.predicted_default_rate
+        seen = group.default_rate and _widened(group.default_rate, caution)
+        predicted = group.predicted_default_rate
         if seen and predicted is not None and not seen.low <= predicted <= seen.high:
             findings.append(
                 f'{field}: for "{group.group}" the model predicts {predicted:.1%} defaults, '
                 f"but {seen.value:.1%} defaulted."
             )
     return findings
+
+
+def _widened(rate: Estimate, times: float) -> Estimate:
+    return Estimate(
+        rate.value, *(rate.value + times * (end - rate.value) for end in (rate.low, rate.high))
+    )
 
 
 def _widest(rates: dict[str, Estimate]) -> tuple[str, str] | None:

@@ -8,7 +8,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -119,7 +119,7 @@ class Bridge:
         async with AsyncExitStack() as clients:
             with cluster.reaching():
                 for client in (producer, consumer):
-                    clients.push_async_callback(client.stop)
+                    clients.push_async_callback(_stop, client)
                 await cluster.create_topics()
                 await asyncio.gather(producer.start(), consumer.start())
                 # Before anything is sent, so that no receipt can come ahead of its reader.
@@ -197,3 +197,9 @@ class Bridge:
             except KafkaError as error:
                 self._link_problem = self._cluster.trouble(error)
             await asyncio.sleep(_PROBE_S)
+
+
+async def _stop(client: AIOKafkaProducer | AIOKafkaConsumer) -> None:
+    # While Kafka is away, aiokafka lets the cancellation of its own fetches escape from `stop`.
+    with suppress(asyncio.CancelledError):
+        await client.stop()
