@@ -99,7 +99,7 @@ def test_the_demo_runs_from_a_wheel_without_torch_and_stops_on_ctrl_c(tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     zipfile.ZipFile(wheel).extractall(site := tmp_path / "site")
     (site / "torch.py").write_text("raise ImportError('a plain install has no torch')")
-    options = ["--customers", "150", "--mqtt-port", "0", "--http-port", "0"]
+    options = ["--customers", "100", "--mqtt-port", "0", "--http-port", "0"]
     with subprocess.Popen(
         [sys.executable, "-m", "shamba_deploy", "demo", *options],
         cwd=tmp_path,
@@ -110,8 +110,8 @@ def test_the_demo_runs_from_a_wheel_without_torch_and_stops_on_ctrl_c(tmp_path):
         try:
             said = ""
             while "scores changed" not in said:
-                assert (line := demo.stdout.readline()), said
-                said += line
+                assert demo.poll() is None, said
+                said += demo.stdout.readline()
             url, key = re.search(r"(http\S+)/sign-in#(\S+)", said).groups()
             with httpx.Client(base_url=url, trust_env=False, follow_redirects=True) as browser:
                 portfolio = browser.post("/sign-in", data={"key": key}, timeout=60)

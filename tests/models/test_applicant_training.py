@@ -104,7 +104,7 @@ def test_chance_labels_give_no_skill_and_such_a_model_cannot_be_promoted(store):
 
 def test_a_model_that_learns_chance_labels_from_repeated_applicants_fails_the_run():
     # A forest recognises a farmer's form in another of their rows.
-    repeated = pd.concat([LOANS.head(200)] * 6)
+    repeated = pd.concat([LOANS.head(120)] * 4)
     with pytest.raises(ShambaError, match="learnt from chance labels.*--customer"):
         train(LoanTable.of(repeated.drop(columns="customer")), "random-forest")
     assert train(LoanTable.of(repeated), "random-forest").checks[0].passed

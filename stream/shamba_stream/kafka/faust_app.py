@@ -5,11 +5,13 @@ Faust's own acknowledgements are off: `take` acknowledges a batch whose write ra
 """
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import faust
 from aiokafka import ConsumerRecord
+from aiokafka.errors import CommitFailedError, IllegalStateError
 from faust.transport.utils import DefaultSchedulingStrategy
 from faust.types import TP
 
@@ -63,9 +65,20 @@ def committed(app: faust.App, partition: TP) -> int:
 
 
 async def commit(app: faust.App, offsets: Mapping[TP, int]) -> None:
-    """Move the group's offsets. A rebalance may undo this, which only causes a repeat."""
+    """Move the group's offsets. A rebalance may undo this, which only causes a repeat.
+
+    Faust's own commit crashes the app if a rebalance has just taken the partitions away.
+    """
+    thread = app.consumer._thread
+
+    async def on_its_thread() -> None:
+        consumer = thread._ensure_consumer()
+        if ours := {p: offsets[TP(*p)] for p in consumer.assignment() if TP(*p) in offsets}:
+            with suppress(CommitFailedError, IllegalStateError):
+                await consumer.commit(ours)
+
     if not app.rebalancing:
-        await app.consumer._commit(offsets)
+        await thread.call_thread(on_its_thread)
 
 
 def _credentials(cluster: Cluster) -> faust.SASLCredentials | faust.SSLCredentials | None:
