@@ -5,6 +5,8 @@ import sys
 import venv
 from pathlib import Path
 
+FEAST_ENVIRONMENT = {"FEAST_USAGE": "False", "DO_NOT_TRACK": "1"}
+
 _FOLDER = Path(__file__).parent / ".peers"
 
 
@@ -20,3 +22,7 @@ def peer_python(name: str, *requirements: str) -> Path:
         subprocess.run(install, check=True)
         installed.write_text(wanted)
     return python
+
+
+def feast_python() -> Path:
+    return peer_python("feast", "feast[duckdb]==0.69.*")

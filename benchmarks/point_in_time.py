@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.measure import Run, report, side_by_side, watching
-from benchmarks.peers import peer_python
+from benchmarks.peers import FEAST_ENVIRONMENT, feast_python
 from shamba_featurestore import Store, upkeep
 from shamba_featurestore.calendar import DAY_US, TIMESTAMP, to_micros
 from shamba_featurestore.readings import add_readings
@@ -93,7 +93,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a twentieth of the size, once")
     devices, count, repeats = (200, 5_000, 1) if parser.parse_args().quick else (4_000, 100_000, 3)
-    python = peer_python("feast", "feast[duckdb]")
+    python = feast_python()
     script = Path(__file__).parent / "rivals/feast_offline.py"
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -104,7 +104,7 @@ def main() -> None:
             stdout=subprocess.PIPE,
             text=True,
             cwd=folder,
-            env=os.environ | {"FEAST_USAGE": "False", "DO_NOT_TRACK": "1"},
+            env=os.environ | FEAST_ENVIRONMENT,
         ) as peer:
 
             def ours() -> Run:
