@@ -1,4 +1,4 @@
-"""Where the public data sets are. docs/performance.md names their publishers."""
+"""Where the public data sets are. docs/accuracy.md names their publishers."""
 
 import os
 import sys

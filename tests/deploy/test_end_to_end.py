@@ -99,7 +99,7 @@ def test_the_demo_runs_from_a_wheel_without_torch_and_stops_on_ctrl_c(tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     zipfile.ZipFile(wheel).extractall(site := tmp_path / "site")
     (site / "torch.py").write_text("raise ImportError('a plain install has no torch')")
-    options = ["--customers", "100", "--mqtt-port", "0", "--http-port", "0"]
+    options = ["--customers", "150", "--mqtt-port", "0", "--http-port", "0"]
     with subprocess.Popen(
         [sys.executable, "-m", "shamba_deploy", "demo", *options],
         cwd=tmp_path,

@@ -32,8 +32,8 @@ def demo(
     from shamba_deploy.demo import show
     from shamba_deploy.http_server import HttpSettings
 
-    mqtt = MqttSettings(port=mqtt_port or _if_free(MqttSettings().port))
-    http = HttpSettings(port=http_port or _if_free(HttpSettings().port))
+    mqtt = MqttSettings(port=_if_free(MqttSettings().port) if mqtt_port is None else mqtt_port)
+    http = HttpSettings(port=_if_free(HttpSettings().port) if http_port is None else http_port)
     show.run(home or _HOME, customers=customers, seed=seed, mqtt=mqtt, http=http, for_s=for_s)
 
 
