@@ -25,9 +25,9 @@ from benchmarks import big_home, traffic
 from benchmarks.evening import EVENING, MIDNIGHT, evening_copy, set_clock
 from benchmarks.measure import watching
 from shamba_featurestore.book.assignments import read_assignments
-from shamba_featurestore.days import days_table, position
+from shamba_featurestore.days import position
 from shamba_featurestore.readings import readings_table
-from shamba_featurestore.scores import SCORES, latest_scores
+from shamba_featurestore.scores import latest_scores
 from shamba_stream.enrolment import Application, enrol_all
 from tests.support.service import Publisher, Service, eventually
 
@@ -83,20 +83,16 @@ class Bench:
         self.service.start()
         assert store.now() < closes_at, "the service was not ready before the days closed"
         time.sleep((closes_at - store.now()).total_seconds())
-        day, scores = store.calendar.day_of(EVENING), store.table(SCORES)
+        day = store.calendar.day_of(EVENING)
         with watching(self.service.process.pid) as run:
             eventually(lambda: position(store).closed_through == day, _PATIENCE_S)
             windowed = time.perf_counter()
-            eventually(lambda: scores.version() > days_table(store).version(), _PATIENCE_S)
-
-            def stale() -> int:
-                last_days = latest_scores(store, columns=["last_day"])["last_day"]
-                return len(last_days) - pc.sum(pc.equal(last_days, day), min_count=0).as_py()
-
-            eventually(lambda: not stale(), _PATIENCE_S)
+            # The scorer takes the days as they come, so the last device's score is the last made.
             route = f"/v1/customers/{self.farms[-1]['customer']}/score"
             eventually(lambda: self.api.get(route).json()["last_day"] == day.isoformat())
             scoring_s = time.perf_counter() - windowed
+        last_days = latest_scores(store, columns=["last_day"])["last_day"]
+        assert pc.unique(last_days).to_pylist() == [day], "some scores are not fresh"
         took = f"{run.seconds:.1f} s, of which {scoring_s:.1f} s after the last day"
         print(
             f"| Midnight, until all scores are fresh | {took}; {run.peak_mb:,.0f} MB |", flush=True

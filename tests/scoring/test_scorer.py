@@ -1,16 +1,21 @@
 """Scores follow days, assignments and models, and silence changes only their status."""
 
+import shutil
 from datetime import UTC, date, datetime, timedelta
+from itertools import pairwise
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 
 from shamba_featurestore import Store
-from shamba_featurestore.imports import import_assignments
+from shamba_featurestore.book.payments import resolve
+from shamba_featurestore.imports import import_assignments, import_loans, import_payments
 from shamba_featurestore.readings import add_readings
 from shamba_featurestore.scores import latest_scores
 from shamba_models.registry import Registry
 from shamba_scoring.scorer import Scorer
+from shamba_scoring.scorer.day_scores import DAY_SCORES
 from shamba_stream.day_keeper import DayKeeper
 from tests.support.homes import steady
 from tests.support.models import simple_model
@@ -162,6 +167,63 @@ def test_scoring_as_days_come_equals_scoring_once_at_the_end(store, clock, tmp_p
     for customer, expected in scores(once).items():
         assert scores(store)[customer]["probability"] == pytest.approx(expected["probability"])
         assert expected["probability"] is not None
+
+
+def test_a_new_model_scores_old_days_only_for_those_who_have_no_recent_one(store):
+    assign(store, ("p1", "active"), ("p2", "long silent"))
+    pump(store, "p1", 10, 10)
+    for device in ("p1", "p2"):
+        pump(store, device, 300, 10)
+    simple_model(store)
+
+    found = scores(store)
+
+    assert (found["long silent"]["status"], found["long silent"]["days_used"]) == ("stale", 10)
+    assert found["long silent"]["probability"] == pytest.approx(found["active"]["probability"])
+    assert store.table(DAY_SCORES).read(["device"])["device"].to_pylist().count("p1") == 10
+    assert scores(store) == found
+
+
+def test_old_history_that_is_imported_under_a_live_model_is_scored(store):
+    assign(store, ("p1", "a"))
+    simple_model(store)
+    assert scores(store)["a"]["status"] == "not_enough_data"
+    pump(store, "p1", 300, 10)
+    assert scores(store)["a"]["days_used"] == 10
+
+
+def test_scoring_as_the_book_changes_equals_scoring_once_at_the_end(store, tmp_path):
+    """The devices report no lock state, so each payment decides which of their days count."""
+    once = Store(tmp_path / "once", clock=store.now)
+    loans = {"loan": ["1", "2", "3"], "customer": ["a", "b", "c"], "kind": "paygo"}
+    loans |= {"start": "2026-05-01", "instalment": 100, "financed": 36_000}
+
+    def pay(home, receipt, loan, day, amount):
+        row = {"receipt": receipt, "loan": loan, "paid_at": f"2026-05-{day}", "amount": amount}
+        import_payments(home, pd.DataFrame([row]))
+
+    steps = [
+        lambda home: import_loans(home, pd.DataFrame(loans)),
+        lambda home: pay(home, "first", "1", 20, 1000),
+        lambda home: pay(home, "earlier", "2", 10, 500),
+        lambda home: resolve(home, ["earlier"], "3"),
+        lambda home: assign(home, ("p2", "a", "2026-05-25")),
+        lambda home: pay(home, "later", "1", 28, 100),
+    ]
+    for home in (store, once):
+        simple_model(home)
+        assign(home, *((f"p{n}", name, "2026-05-01") for n, name in enumerate("abc", 1)))
+        for n in (1, 2, 3):
+            pump(home, f"p{n}", 30, 30, flow=float(n))
+    seen = [scores(store)]
+    for number, step in enumerate(steps):
+        step(store)
+        step(once)
+        seen.append(scores(store))
+        afresh = Store(shutil.copytree(once.home, tmp_path / str(number)), clock=store.now)
+        for customer, expected in scores(afresh).items():
+            assert seen[-1][customer]["days_used"] == expected["days_used"], (number, customer)
+    assert all(before != after for before, after in pairwise(seen[1:]))
 
 
 def test_the_score_command_says_what_to_do_next(shamba, store):

@@ -1,6 +1,6 @@
 """Work out customers' scores from their days, and find which of them have changed."""
 
-from datetime import date, timedelta
+from datetime import date
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,10 +9,8 @@ from shamba_featurestore import Store
 from shamba_featurestore.book.assignments import owners
 from shamba_featurestore.book.facts import with_values
 from shamba_featurestore.scores import SCORES
-from shamba_scoring.scorer.day_scores import DayScores
+from shamba_scoring.scorer.day_scores import RECENT, DayScores
 
-# Nearly everyone has a usable day this recent, and so needs nothing read from further back.
-_RECENT = timedelta(days=30)
 # Below this, two probabilities differ only in the order in which their days were summed.
 _SAME = 1e-9
 
@@ -71,9 +69,8 @@ def changes(
 def _from_recent_days_first(
     store: Store, day_scores: DayScores, customers: pa.Array, assignments: pa.Table
 ) -> pa.Table:
-    recently = store.today() - _RECENT
-    window = timedelta(days=day_scores.model.manifest.aggregation.window_days)
-    recent = _from_days(store, day_scores, customers, assignments, recently - window)
+    recently = store.today() - RECENT
+    recent = _from_days(store, day_scores, customers, assignments, day_scores.first_recent_day())
     recent = recent.filter(pc.field("last_day") >= recently)
     silent = customers.filter(pc.invert(pc.is_in(customers, recent["customer"])))
     if len(silent) == 0:

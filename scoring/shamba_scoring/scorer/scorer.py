@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
+from datetime import datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,19 +15,23 @@ from shamba_featurestore.book.payments import PAYMENTS
 from shamba_featurestore.calendar import from_micros, to_micros
 from shamba_featurestore.erasure.tombstones import TOMBSTONES
 from shamba_featurestore.scores import SCORES, SHADOW_SCORES, latest_scores
+from shamba_featurestore.selection import one_of
+from shamba_featurestore.tables import TableSpec
+from shamba_models.aggregation.facts import book_reach
 from shamba_models.bundle import Bundle
 from shamba_models.registry import Registry
 from shamba_models.serving import DayModel
 from shamba_scoring.scorer.customers import changes, work_out
 from shamba_scoring.scorer.day_scores import DayScores
 
-# A change to one of these may move anyone's score. The first that changed is given as the cause.
+# Each table's cause, of which the first is given, and the column that says whom a new row concerns:
+# every customer who was ever on a row with the same value.
 _BOOK = {
-    ASSIGNMENTS.spec: "assignment",
-    PAYMENTS.spec: "payment",
-    PLANS.spec: "payment",
-    SURVEY.spec: "survey",
-    CUSTOMERS.spec: "assignment",
+    ASSIGNMENTS.spec: ("assignment", "device"),
+    PAYMENTS.spec: ("payment", "receipt"),
+    PLANS.spec: ("payment", "loan"),
+    SURVEY.spec: ("survey", "customer"),
+    CUSTOMERS.spec: ("assignment", "customer"),
 }
 _COMPARED = ["probability", "days_used", "last_day", "model"]
 _CUSTOMERS_AT_ONCE = 20_000
@@ -73,10 +78,18 @@ class Scorer:
 
         assignments = self._read_assignments()
         new_days = self._new_days(day_scores, done, now, assignments)
-        in_book = [cause for spec, cause in _BOOK.items() if now[spec.name] != done[spec.name]]
-        everyone = in_book or now["recipe"] != done["recipe"]
-        customers = (CUSTOMERS.read(store) if everyone else new_days)["customer"]
-        customers = _by_device(customers.combine_chunks(), assignments)
+        in_book = [spec for spec in _BOOK if now[spec.name] != done[spec.name]]
+        cause = _BOOK[in_book[0]][0] if in_book else "model"
+        # Once the book reaches another day, all who did not pay on it are a day further behind.
+        reach = book_reach(store) if PAYMENTS.spec in in_book else table.mark(prefix + "reach")
+        if now["recipe"] != done["recipe"] or reach != table.mark(prefix + "reach"):
+            concerned = CUSTOMERS.read(store)["customer"].chunks
+        else:
+            concerned = new_days["customer"].chunks
+            for spec in in_book:
+                concerned += _concerned(store, spec, from_micros(done[spec.name])).chunks
+        customers = pc.unique(pa.chunked_array(concerned, pa.string())).drop_null()
+        customers = _by_device(customers, assignments)
 
         before = latest_scores(store, customers=customers, columns=_COMPARED, shadow=shadow)
         found = [SCORES.schema.empty_table()]
@@ -84,9 +97,10 @@ class Scorer:
             some = customers.slice(start, _CUSTOMERS_AT_ONCE)
             earliest = new_days["day_min"].take(pc.index_in(some, new_days["customer"]))
             scores = work_out(store, day_scores, some, assignments)
-            found.append(changes(scores, before, earliest, in_book[0] if in_book else "model"))
+            found.append(changes(scores, before, earliest, cause))
         changed = pa.concat_tables(found)
-        table.append(changed, marks={prefix + name: mark for name, mark in now.items()})
+        marks = now if reach is None else now | {"reach": reach}
+        table.append(changed, marks={prefix + name: mark for name, mark in marks.items()})
         return len(changed)
 
     def _position(self, day_scores: DayScores | None) -> dict[str, int]:
@@ -116,6 +130,12 @@ class Scorer:
                 customers = owners(assignments, days["device"], days["day"])
                 parts.append(pa.table({"customer": customers, "day": days["day"]}).drop_null())
         return pa.concat_tables(parts).group_by("customer").aggregate([("day", "min")])
+
+
+def _concerned(store: Store, spec: TableSpec, since: datetime) -> pa.ChunkedArray:
+    table, (_, column) = store.table(spec), _BOOK[spec]
+    values = table.added_since(since, [column])[column]
+    return table.read(["customer"], one_of(column, values))["customer"]
 
 
 def _by_device(customers: pa.Array, assignments: pa.Table) -> pa.Array:
