@@ -68,7 +68,7 @@ def new_key(home: Path, role: str = "admin") -> str:
     return create_key(Store(home), f"benchmark {secrets.token_hex(4)}", role)
 
 
-def build(scratch: Path, customers: int, settings: str = _SETTINGS) -> Path:
+def build(scratch: Path, customers: int, settings: str = _SETTINGS, *, open_day: bool = True) -> Path:
     clock = TestClock(NOW - timedelta(days=7))
     store = make_store(scratch / "home", settings, clock)
     store.mark_simulated()
@@ -99,6 +99,7 @@ def build(scratch: Path, customers: int, settings: str = _SETTINGS) -> Path:
             Scorer(store).refresh()  # A week ago, so that scores have a trend.
             clock.now = NOW
             imports.import_payments(store, fleet.payments())
+        if ago == 7 and open_day:
             latest = readings.filter(pc.field("t") == NOW - timedelta(hours=2))
             rows, devices = repeated(latest["device"])
             add_readings(store, with_values(latest.take(rows), device=devices))

@@ -91,6 +91,9 @@ class _ShowVersion(argparse.Action):
 def _run(name: str, arguments: list[str]) -> int:
     import typer
 
+    from shamba_deploy.allocators import keep_freed_memory
+
+    keep_freed_memory()
     # `import` is a keyword, so its module takes the usual underscore.
     module = "import_" if name == "import" else name
     app = importlib.import_module(f"shamba_deploy.commands.{module}").app

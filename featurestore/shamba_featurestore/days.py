@@ -103,8 +103,8 @@ def read_days(
 
     With a `version` of the days table, give the revisions that were the latest then.
     """
-    where = select(devices=devices, first_day=first_day, last_day=last_day, version=version)
-    return as_days(latest(require_days(store).read(where=where)), store.settings)
+    where = select(first_day=first_day, last_day=last_day, version=version)
+    return as_days(latest(require_days(store).read(where=where, devices=devices)), store.settings)
 
 
 def read_features(

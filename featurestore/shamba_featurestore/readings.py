@@ -97,10 +97,11 @@ def read_readings(
 
     `as_of` keeps what was known before that moment, and `version` what was stored up to then.
     """
-    where = select(devices=devices, first_day=first_day, last_day=last_day, version=version)
+    where = select(first_day=first_day, last_day=last_day, version=version)
     if as_of is not None:
         where &= pc.field("known_at") < as_of
-    return resolve(readings_table(store).read(where=where), list(store.settings.channels))
+    rows = readings_table(store).read(where=where, devices=devices)
+    return resolve(rows, list(store.settings.channels))
 
 
 def as_message(device: str | None, reading: Mapping[str, object]) -> bytes:

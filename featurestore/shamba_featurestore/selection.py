@@ -2,14 +2,22 @@
 
 from collections.abc import Sequence
 from datetime import date, datetime
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 
-def one_of(column: str, ids: Sequence[str] | pa.Array | pa.ChunkedArray) -> pc.Expression:
+Ids: TypeAlias = Sequence[str] | pa.Array | pa.ChunkedArray
+
+
+def distinct(ids: Ids) -> pa.Array:
+    return pc.unique(ids if isinstance(ids, pa.ChunkedArray) else pa.array(ids, pa.string()))
+
+
+def one_of(column: str, ids: Ids) -> pc.Expression:
     """Match any of some ids. The range is what row groups' statistics are compared with."""
-    values = pc.unique(ids if isinstance(ids, pa.ChunkedArray) else pa.array(ids, pa.string()))
+    values = distinct(ids)
     if len(values) == 0:
         return pc.scalar(False)
     field, extremes = pc.field(column), pc.min_max(values)
@@ -18,7 +26,7 @@ def one_of(column: str, ids: Sequence[str] | pa.Array | pa.ChunkedArray) -> pc.E
 
 def select(
     *,
-    devices: Sequence[str] | pa.Array | pa.ChunkedArray | None = None,
+    devices: Ids | None = None,
     first_day: date | None = None,
     last_day: date | None = None,
     version: datetime | None = None,

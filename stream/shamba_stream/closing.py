@@ -1,4 +1,4 @@
-"""Decide which days to window. Values in, values out."""
+"""Decide which days to window, from the extents of the readings. Values in, values out."""
 
 import numpy as np
 import pyarrow as pa
@@ -6,27 +6,7 @@ from numpy.typing import NDArray
 
 from shamba_featurestore.calendar import day_number, to_micros
 from shamba_featurestore.days import Position
-from shamba_featurestore.ordering import Index, integers, is_first, sort_rows
-
-KEY = ["device", "day"]
-
-_FOLDS = {"first_stored": np.minimum, "last_stored": np.maximum, "rows": np.add}
-NOTHING = pa.schema(
-    {"device": pa.string(), "day": pa.date32()} | dict.fromkeys(_FOLDS, pa.int64())
-).empty_table()
-
-
-def summarise(readings: pa.Table) -> pa.Table:
-    """Reduce `device`, `day` and `stored_at` to an entry for each device and day."""
-    stored_at = readings["stored_at"].cast(pa.int64())
-    ones = np.ones(len(readings), np.int64)
-    columns = {"first_stored": stored_at, "last_stored": stored_at, "rows": ones}
-    return _reduce(pa.table({name: readings[name] for name in KEY} | columns))
-
-
-def combine(summaries: list[pa.Table]) -> pa.Table:
-    """Merge summaries. The result is sorted by device and day."""
-    return _reduce(sort_rows(pa.concat_tables(summaries), KEY))
+from shamba_featurestore.ordering import Index, integers, is_first
 
 
 def is_due(summary: pa.Table, done: Position, now: Position) -> NDArray[np.bool_]:
@@ -49,12 +29,3 @@ def still_matters(summary: pa.Table, done: Position) -> pa.Table:
     """Forget the days that the clock has closed and that have been windowed as they stand."""
     changed = integers(summary["last_stored"]) > to_micros(done.version)
     return summary.filter(changed | (integers(summary["day"]) > day_number(done.closed_through)))
-
-
-def _reduce(entries: pa.Table) -> pa.Table:
-    """Merge neighbouring entries of the same device and day."""
-    first = np.flatnonzero(is_first(entries, KEY))
-    return pa.table(
-        {name: entries[name].take(first) for name in KEY}
-        | {name: fold.reduceat(integers(entries[name]), first) for name, fold in _FOLDS.items()}
-    )

@@ -14,11 +14,10 @@ from shamba_featurestore.parallel import in_parallel
 from shamba_featurestore.readings import read_readings, readings_table
 from shamba_featurestore.windows import Days, window
 from shamba_stream import closing
-from shamba_stream.closing import KEY
+from shamba_featurestore.extents import KEY, NOTHING, combine, read_extents
 
-_COLUMNS = [*KEY, "stored_at"]
 # Large enough to spread the cost of a commit, small enough to bound memory.
-_CHUNK_READINGS = 400_000
+_CHUNK_READINGS = 700_000
 _USUAL_READINGS_A_DAY = 96
 
 
@@ -32,7 +31,7 @@ class DayKeeper:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._readings, self._days = readings_table(store), days_table(store)
-        self._summary = closing.NOTHING
+        self._summary = NOTHING
         self._seen: Position | None = None
         self._done: Position | None = None
 
@@ -69,19 +68,13 @@ class DayKeeper:
         if seen is None or _precedes(now, seen) or _precedes(done, self._done):
             open_after = min(done.closed_through, now.closed_through)
             wanted = (stored_at > done.version) | (pc.field("day") > open_after)
-            return self._scan(wanted & (stored_at <= now.version)), closing.NOTHING
-        new = self._scan((stored_at > seen.version) & (stored_at <= now.version))
+            return read_extents(self._store, wanted & (stored_at <= now.version)), NOTHING
+        new = read_extents(self._store, (stored_at > seen.version) & (stored_at <= now.version))
         if now.closed_through > seen.closed_through:
-            return closing.combine([self._summary, new]), closing.NOTHING
+            return combine([self._summary, new]), NOTHING
         touched = pc.is_in(self._summary["device"], new["device"].combine_chunks())
         untouched = self._summary.filter(pc.invert(touched))
-        return closing.combine([self._summary.filter(touched), new]), untouched
-
-    def _scan(self, where: pc.Expression) -> pa.Table:
-        summary = closing.NOTHING
-        for rows in self._readings.scan(_COLUMNS, where):
-            summary = closing.combine([summary, closing.summarise(rows)])
-        return summary
+        return combine([self._summary.filter(touched), new]), untouched
 
     def _with_followers(self, due: pa.Table) -> pa.Table:
         """Add the stored days whose counters start from a day that is due."""

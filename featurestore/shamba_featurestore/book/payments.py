@@ -37,6 +37,8 @@ PAYMENTS = Facts.define(
     revises=pa.bool_(),
 )
 
+_OLDEST_FIRST = [("paid_at", "ascending"), ("receipt", "ascending")]
+
 REVISIONS = pc.field("revises") == pa.scalar(True)
 """A revision can move a payment to another customer. Revisions are few and are stored together,
 so reading them all with one customer's rows is far quicker than a search for their receipts."""
@@ -46,19 +48,18 @@ def read_payments(
     store: Store, customers: Collection[str] | None = None, as_of: AsOf = None
 ) -> pa.Table:
     """Give payments of every status, oldest first."""
-    return payments_where(store, among("customer", customers), as_of)
+    return payments_where(store, among("customer", customers), as_of).sort_by(_OLDEST_FIRST)
 
 
 def read_held(store: Store) -> pa.Table:
     """Give the payments that wait for review, oldest first."""
-    return payments_where(store, pc.field("status") == HELD)
+    return payments_where(store, pc.field("status") == HELD).sort_by(_OLDEST_FIRST)
 
 
 def payments_where(store: Store, where: pc.Expression | None, as_of: AsOf = None) -> pa.Table:
-    """Give the payments whose version in force meets a condition."""
+    """Give the payments whose version in force meets a condition, in no set order."""
     rows = PAYMENTS.read(store, as_of, where=None if where is None else where | REVISIONS)
-    rows = rows if where is None else rows.filter(where)
-    return rows.sort_by([("paid_at", "ascending"), ("receipt", "ascending")])
+    return rows if where is None else rows.filter(where)
 
 
 def last_payment_day(store: Store) -> date | None:

@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from datetime import datetime
 from typing import Any
 
@@ -14,9 +14,11 @@ import pyarrow.dataset as ds
 from shamba_featurestore.calendar import TIMESTAMP, from_micros, to_micros
 from shamba_featurestore.clock import Clock
 from shamba_featurestore.ordering import sort_rows
+from shamba_featurestore.selection import Ids, select
 from shamba_featurestore.storage import Storage
 from shamba_featurestore.tables import parquet
 from shamba_featurestore.tables.log import DataFile, Log
+from shamba_featurestore.tables.ranges import IdRanges
 from shamba_featurestore.tables.spec import TableSpec
 
 FOLDER = "tables"
@@ -26,6 +28,8 @@ Change = Callable[[pa.Table], pa.Table]
 
 _VERSION = "stored_at"
 _FORMAT = ds.ParquetFileFormat()
+_ENCODED = ds.ParquetFileFormat(dictionary_columns=["device"])
+_ENCODED_DEVICE = pa.field("device", pa.dictionary(pa.int32(), pa.string()))
 _READ_ATTEMPTS = 3
 
 
@@ -43,6 +47,7 @@ class Table:
         self._log = Log(storage, self.folder)
         self._ensured = False
         self._fragments: dict[str, ds.Fragment] = {}
+        self._device_ranges = IdRanges("device")
         self._unused_since: dict[str, float] = {}
 
     def version(self) -> datetime:
@@ -75,16 +80,31 @@ class Table:
         return self._dataset(self.files())
 
     def read(
-        self, columns: Sequence[str] | None = None, where: pc.Expression | None = None
+        self,
+        columns: Sequence[str] | None = None,
+        where: pc.Expression | None = None,
+        *,
+        devices: Ids | None = None,
     ) -> pa.Table:
-        """Read matching rows of one version of the table, in no set order."""
+        """Read matching rows of one version of the table, in no set order.
+
+        With `devices`, only their rows, and only from the row groups that can hold any.
+        """
         names = None if columns is None else list(columns)
+        if devices is not None:
+            where = select(devices=devices) & (select() if where is None else where)
+
+        def attempt() -> pa.Table:
+            dataset = self.dataset()
+            if devices is not None:
+                dataset = self._device_ranges.narrow(dataset, where, devices)
+            return dataset.to_table(columns=names, filter=where)
+
         for _ in range(_READ_ATTEMPTS - 1):
-            try:
-                return self.dataset().to_table(columns=names, filter=where)
-            except FileNotFoundError:
-                continue  # Swept away under us; the newer version holds the same rows.
-        return self.dataset().to_table(columns=names, filter=where)
+            # A file may be swept away under us; the newer version holds the same rows.
+            with suppress(FileNotFoundError):
+                return attempt()
+        return attempt()
 
     def scan(
         self, columns: Sequence[str] | None = None, where: pc.Expression | None = None
@@ -103,6 +123,16 @@ class Table:
             group.append(file)
         if group:
             yield self._dataset(group).to_table(columns=names, filter=where)
+
+    def batches(self, columns: Sequence[str], where: pc.Expression) -> Iterator[pa.RecordBatch]:
+        """Read matching rows a row group at a time. `device` stays dictionary-encoded, as stored."""
+        schema = self.spec.stored_schema
+        schema = schema.set(schema.get_field_index("device"), _ENCODED_DEVICE)
+        for fragment in self.dataset().get_fragments(where):
+            encoded = _ENCODED.make_fragment(
+                fragment.path, self._storage.filesystem, fragment.partition_expression
+            )
+            yield from encoded.to_batches(schema, columns=list(columns), filter=where)
 
     def added_since(self, version: datetime, columns: Sequence[str] | None = None) -> pa.Table:
         return self.read(columns, pc.field("stored_at") > version)

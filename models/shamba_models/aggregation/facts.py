@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from shamba_featurestore.book.customers import read_survey
-from shamba_featurestore.book.facts import dates
+from shamba_featurestore.book.facts import among, dates
 from shamba_featurestore.book.features import PAYMENT_FEATURES, payment_features
 from shamba_featurestore.book.locks import lock_periods, locked_on
-from shamba_featurestore.book.payments import MATCHED, REVERSED, last_payment_day, read_payments
+from shamba_featurestore.book.payments import MATCHED, REVERSED, last_payment_day, payments_where
 from shamba_featurestore.calendar import day_number
 from shamba_featurestore.ordering import integers
 from shamba_featurestore.store import Store
@@ -75,7 +75,8 @@ def locked_by_book(
 def _last_payments(store: Store, customers: pa.ChunkedArray, before: DayNumbers) -> DayNumbers:
     """Give the last day, before a case's own, on which its customer's payments changed."""
     ids = pc.unique(customers)
-    payments = read_payments(store, ids).filter(pc.field("status").isin([MATCHED, REVERSED]))
+    payments = payments_where(store, among("customer", ids))
+    payments = payments.filter(pc.field("status").isin([MATCHED, REVERSED]))
     known = store.calendar.days_of(payments["known_at"])
     days = integers(pc.max_element_wise(payments["day"], known))
     payer, asker = (integers(pc.index_in(c, ids)) for c in (payments["customer"], customers))

@@ -100,7 +100,7 @@ class DayScores:
         """Give the devices' days that count, as last revised."""
         self._catch_up(devices, first_day)
         columns = [name for name in self._table.spec.stored_schema.names if name != "model"]
-        rows = self._table.read(columns, self._own & select(devices=devices, first_day=first_day))
+        rows = self._table.read(columns, self._own & select(first_day=first_day), devices=devices)
         rows = last_of_each(rows, by=KEY, order=["revision", "stored_at"])
         return rows.filter(rows["usable"])
 
@@ -109,9 +109,9 @@ class DayScores:
         if first_day is not None and first_day >= start:
             return
         older = select(first_day=first_day, last_day=start - timedelta(days=1))
-        theirs = older & select(devices=devices)
-        days = self._days.read(KEY, theirs)
-        lacking = days.filter(~is_among(days, self._table.read(KEY, self._own & theirs), KEY))
+        days = self._days.read(KEY, older, devices=devices)
+        scored = self._table.read(KEY, self._own & older, devices=devices)
+        lacking = days.filter(~is_among(days, scored, KEY))
         if len(lacking):
             done = from_micros(self._table.mark(self.recipe) or 0)
             put_off = older & select(devices=lacking["device"], version=done)

@@ -43,7 +43,7 @@ def get_today(_: Reader, live: LiveView, device: PathId) -> Today:
     rows = open_day(store, device).table.to_pylist()
     if not rows:
         return Today(device, today, _last_seen_before_today(live, device), 0, {})
-    times = readings_table(store).read(["t"], select(devices=[device], first_day=today))["t"]
+    times = readings_table(store).read(["t"], select(first_day=today), devices=[device])["t"]
     names = ["coverage", *(feature.name for feature in catalogue(store.settings))]
     features = {name: rows[0][name] for name in names}
     return Today(device, today, pc.max(times).as_py(), rows[0]["n_readings"], features)
@@ -67,7 +67,7 @@ def _last_seen_before_today(live: Live, device: str) -> datetime | None:
     known = live.book().devices.filter(pc.field("device") == device)["last_seen"].to_pylist()
     # The fleet's state is some seconds old and can be out by hours, but it narrows the search.
     first_day = live.store.calendar.day_of(known[0]) - timedelta(days=1) if any(known) else None
-    times = readings_table(live.store).read(["t"], select(devices=[device], first_day=first_day))
+    times = readings_table(live.store).read(["t"], select(first_day=first_day), devices=[device])
     if not known and not len(times):
         raise NotFoundError(f'There is no device "{device}". Check the id.')
     last_seen: datetime | None = pc.max(times["t"]).as_py()
