@@ -1,9 +1,8 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile \
-	-c constraints.txt
-# pip compiles on one core, and would include every library's own tests.
-COMPILE := $(BIN)/python -m compileall -qq -j0 -x '/tests?/' .venv/lib */shamba_*/ || true
+INSTALL := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python -c constraints.txt
+# Without this, each command's first start takes several times as long.
+COMPILE := $(BIN)/python -W ignore -m compileall -qq -j0 -x '/tests?/' .venv/lib */shamba_*/ || true
 DEFINITION := pyproject.toml constraints.txt
 
 .PHONY: demo test lint install bench constraints
@@ -31,16 +30,18 @@ constraints:
 	  $(BIN)/python -m pip list --format freeze --exclude-editable --exclude pip --exclude uv \
 	  | sed 's/+.*//'; } > constraints.txt
 
-$(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Shamba needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+$(BIN)/uv:
+	@command -v $(PYTHON) > /dev/null || \
+	  { echo "Shamba needs $(PYTHON). Install it, or give its path: make PYTHON=..." >&2; exit 1; }
 	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 
-.venv/.plain: $(DEFINITION) | $(BIN)/python
+.venv/.plain: $(DEFINITION) | $(BIN)/uv
 	$(INSTALL) -e .
 	$(COMPILE)
 	@touch $@
 
-.venv/.all: $(DEFINITION) | $(BIN)/python
+.venv/.all: $(DEFINITION) | $(BIN)/uv
 	$(INSTALL) -e '.[all,test,lint]'
 	$(COMPILE)
 	@touch $@ .venv/.plain

@@ -68,7 +68,9 @@ def new_key(home: Path, role: str = "admin") -> str:
     return create_key(Store(home), f"benchmark {secrets.token_hex(4)}", role)
 
 
-def build(scratch: Path, customers: int, settings: str = _SETTINGS, *, open_day: bool = True) -> Path:
+def build(
+    scratch: Path, customers: int, settings: str = _SETTINGS, *, open_day: bool = True
+) -> Path:
     clock = TestClock(NOW - timedelta(days=7))
     store = make_store(scratch / "home", settings, clock)
     store.mark_simulated()

@@ -50,7 +50,7 @@ class Crowd:
         self._links: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
 
     async def arrive(self, batches: list[bytes]) -> None:
-        await asyncio.gather(*map(self._arrive, self._logins, batches))
+        await asyncio.gather(*map(self._arrive, self._logins, batches, strict=True))
 
     async def ping(self) -> None:
         """Show that every connection is alive at once."""

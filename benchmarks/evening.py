@@ -51,7 +51,9 @@ def set_clock(home: Path, to: datetime) -> Store:
 
 
 def _build(scratch: Path, devices: int) -> Path:
-    store = Store(big_home.build(scratch, devices, settings="", open_day=False), clock=TestClock(EVENING))
+    store = Store(
+        big_home.build(scratch, devices, settings="", open_day=False), clock=TestClock(EVENING)
+    )
     _install_default_model(store)
     names, moment = read_assignments(store)["device"].to_pylist(), MIDNIGHT - timedelta(days=1)
     for seed, each in enumerate(_COMMITS):

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import venv
 from pathlib import Path
 
 FEAST_ENVIRONMENT = {"FEAST_USAGE": "False", "DO_NOT_TRACK": "1"}
@@ -10,16 +9,16 @@ FEAST_ENVIRONMENT = {"FEAST_USAGE": "False", "DO_NOT_TRACK": "1"}
 _FOLDER = Path(__file__).parent / ".peers"
 
 
-def peer_python(name: str, *requirements: str) -> Path:
-    """Give the interpreter of a peer's environment, installing it on first use."""
+def peer_python(name: str, *requirements: str, base: str = sys.executable) -> Path:
+    """Give the interpreter of a peer's environment, installing it from `base` on first use."""
     folder = _FOLDER / name
     python, installed = folder / "bin/python", folder / "requirements.txt"
     wanted = "\n".join(requirements)
     if not installed.exists() or installed.read_text() != wanted:
         print(f"Installing {name} in {folder}", file=sys.stderr)
-        venv.create(folder, with_pip=True, clear=True)
-        install = [python, "-m", "pip", "install", "--quiet", "--no-compile", *requirements]
-        subprocess.run(install, check=True)
+        uv = [sys.executable, "-m", "uv", "--quiet", "--system-certs"]
+        subprocess.run([*uv, "venv", "--clear", "--python", base, folder], check=True)
+        subprocess.run([*uv, "pip", "install", "--python", python, *requirements], check=True)
         installed.write_text(wanted)
     return python
 

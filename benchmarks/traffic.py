@@ -105,7 +105,7 @@ class Gateways:
             link.setblocking(False)
             self._selector.register(link, selectors.EVENT_READ, name)
 
-    def __enter__(self) -> "Gateways":
+    def __enter__(self) -> Gateways:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -2,11 +2,11 @@
 #   docker build -f deploy/Dockerfile -t shamba .
 # It has no torch: services run models with onnxruntime. Train networks on another machine.
 
-FROM python:3.11-bookworm AS build
+FROM python:3.14-trixie AS build
 COPY . /source
 RUN python -m venv /opt/shamba && /opt/shamba/bin/pip install --no-cache-dir '/source[scaleout]'
 
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 # LightGBM needs OpenMP's runtime.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends libgomp1 \

@@ -3,18 +3,14 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import pyarrow as pa
-
-A = TypeVar("A")
-B = TypeVar("B")
 
 # Beyond a few threads the interpreter is the limit, and each holds a piece in memory.
 _MOST_THREADS = 4
 
 
-def in_parallel(work: Callable[[A], B], pieces: Iterable[A]) -> Iterator[B]:
+def in_parallel[A, B](work: Callable[[A], B], pieces: Iterable[A]) -> Iterator[B]:
     """As `map`, working a few pieces ahead."""
     pieces = list(pieces)
     threads = min(len(pieces), pa.cpu_count(), _MOST_THREADS)

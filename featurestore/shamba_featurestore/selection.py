@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from datetime import date, datetime
-from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-
-Ids: TypeAlias = Sequence[str] | pa.Array | pa.ChunkedArray
+type Ids = Sequence[str] | pa.Array | pa.ChunkedArray
 
 
 def distinct(ids: Ids) -> pa.Array:

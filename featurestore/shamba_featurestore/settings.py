@@ -4,7 +4,7 @@ import re
 import tomllib
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import (
@@ -52,9 +52,6 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-S = TypeVar("S", bound=Section)
-
-
 class Settings(Section):
     """What every part must agree on: the local day, the channels, and what counts as enough."""
 
@@ -84,7 +81,7 @@ class Settings(Section):
         settings._path, settings._sections = path, sections
         return settings
 
-    def section(self, name: str, model: type[S]) -> S:
+    def section[S: Section](self, name: str, model: type[S]) -> S:
         """Give one of `SECTIONS`, checked against the model of the part that owns it."""
         return _validate(model, self._sections.get(name, {}), self._path, name)
 
@@ -106,7 +103,7 @@ class Settings(Section):
     def _zone_exists(cls, name: str) -> str:
         try:
             ZoneInfo(name)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
+        except ZoneInfoNotFoundError, ValueError, OSError:
             raise ValueError(f"{name!r} is not a zone name such as Africa/Nairobi") from None
         return name
 
@@ -147,7 +144,7 @@ def _with_default_role(name: str, channel: Channel, taken: list[Role]) -> Channe
     return channel.model_copy(update={"role": role, "unit": channel.unit or default.unit})
 
 
-def _validate(model: type[S], values: object, path: Path, *section: str) -> S:
+def _validate[S: Section](model: type[S], values: object, path: Path, *section: str) -> S:
     try:
         return model.model_validate(values, context={"folder": path.parent})
     except ValidationError as error:

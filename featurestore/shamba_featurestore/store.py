@@ -52,7 +52,7 @@ class Store:
         self._tables: dict[str, Table] = {}
         self._found: dict[str, tuple[Log, Table]] = {}
 
-    def sql(self, query: str) -> "pd.DataFrame":
+    def sql(self, query: str) -> pd.DataFrame:
         """Run a DuckDB query over the views, whether the service is running or not."""
         frame: pd.DataFrame = self.arrow(query).to_pandas(date_as_object=False)
         return frame
@@ -65,20 +65,20 @@ class Store:
         return run_query(self, query)
 
     @property
-    def snapshots(self) -> "Snapshots":
+    def snapshots(self) -> Snapshots:
         """The saved snapshots: create, open, list and rebuild them."""
         from shamba_featurestore.snapshots import Snapshots
 
         return Snapshots(self)
 
-    def days_at(self, requests: "Source", features: Sequence[str] | None = None) -> "pd.DataFrame":
+    def days_at(self, requests: Source, features: Sequence[str] | None = None) -> pd.DataFrame:
         """Give, for each row of `device` and `as_of`, the last closed day as known then."""
         from shamba_featurestore.snapshots import days_at
 
         frame: pd.DataFrame = days_at(self, requests, features).to_pandas(date_as_object=False)
         return frame
 
-    def features_at(self, requests: "Source") -> "pd.DataFrame":
+    def features_at(self, requests: Source) -> pd.DataFrame:
         """Give, for each row of `customer` and `as_of`, the customer's features as known then."""
         from shamba_featurestore.snapshots import features_at
 

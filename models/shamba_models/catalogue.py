@@ -1,7 +1,5 @@
 """Every estimator, by name. A model's module is imported only when the model is made."""
 
-from __future__ import annotations
-
 import importlib
 import inspect
 from typing import TYPE_CHECKING, Literal, NamedTuple

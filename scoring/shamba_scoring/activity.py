@@ -64,7 +64,9 @@ def read_activity(store: Store, book: Book, customer: str, last: date, count: in
         soil = _means(days.table[f"{soil_channel}_mean"].to_numpy()[:, None], column, count)
     codes = conditions(days.table, (np.zeros_like(column), column), (1, count), settings)[0]
     named = _explained([NAMES[code] for code in codes], dates, book, customer, store)
-    farm_days = map(FarmDay, dates, named, _listed(hours), [row[0] for row in _listed(soil)])
+    farm_days = map(
+        FarmDay, dates, named, _listed(hours), [row[0] for row in _listed(soil)], strict=True
+    )
     return Activity(channel, settings.channels[channel].unit, list(farm_days))
 
 
@@ -86,7 +88,7 @@ def _explained(
         unpaid = day <= through and any(lock.start <= day < lock.end for lock in lock_outs)
         return "locked" if unpaid and condition in ("idle", "rain") else condition
 
-    return list(map(explain, named, dates))
+    return list(map(explain, named, dates, strict=True))
 
 
 def _hourly(days: Days, channel: str, settings: Settings) -> Floats:
@@ -107,7 +109,7 @@ def _means(values: Floats, column: NDArray[np.int64], count: int) -> Floats:
     return _ratio(sums, counts)
 
 
-def _ratio(sums: Floats, counts: Floats) -> Floats:
+def _ratio(sums: NDArray[np.number], counts: NDArray[np.number]) -> Floats:
     return np.asarray(sums / np.where(counts > 0, counts, np.nan))
 
 

@@ -53,7 +53,7 @@ def command_line() -> Actor:
     """Name whoever runs a command. With the home's files in reach, they can do anything."""
     try:
         user = getpass.getuser()
-    except (KeyError, OSError):  # A container may run under a number that has no name.
+    except KeyError, OSError:  # A container may run under a number that has no name.
         user = str(os.getuid())
     return Actor(f"{user} (command line)", Role.ADMIN)
 

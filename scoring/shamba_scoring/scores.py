@@ -136,7 +136,7 @@ def score_rows(table: pa.Table) -> list[ScoreRow]:
         *(_shared(table[n].combine_chunks()) for n in ("last_day", "model", "cause", "stored_at")),
         [tuple(pairs[start:stop]) for start, stop in pairwise(ends)],
     ]
-    return list(map(ScoreRow, *columns))
+    return list(map(ScoreRow, *columns, strict=True))
 
 
 def _shared(column: pa.Array) -> list[Any]:

@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 
 from shamba_featurestore import Store
 from shamba_featurestore.days import Position, add_days, days_table, look_back, position
+from shamba_featurestore.extents import KEY, NOTHING, combine, read_extents
 from shamba_featurestore.ordering import integers, is_among, sort_rows
 from shamba_featurestore.parallel import in_parallel
 from shamba_featurestore.readings import read_readings, readings_table
 from shamba_featurestore.windows import Days, window
 from shamba_stream import closing
-from shamba_featurestore.extents import KEY, NOTHING, combine, read_extents
 
 # Large enough to spread the cost of a commit, small enough to bound memory.
 _CHUNK_READINGS = 700_000

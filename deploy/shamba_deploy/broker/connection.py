@@ -33,7 +33,7 @@ class Connection(asyncio.Protocol):
         "_will", "client_id", "deadline_s",
     )  # fmt: skip
 
-    def __init__(self, hub: "Hub") -> None:
+    def __init__(self, hub: Hub) -> None:
         self._hub = hub
         self._line: Line | None = None
         self._buffer = bytearray()
@@ -70,7 +70,7 @@ class Connection(asyncio.Protocol):
         if self._line:
             self._line.leave(self, self._will)
 
-    def admit(self, line: "Line", login: Login) -> None:
+    def admit(self, line: Line, login: Login) -> None:
         """Accept the login, and go on to whatever the client sent behind it."""
         self._line, self.client_id = line, login.client_id
         self._patience_s = 1.5 * (login.keep_alive_s or _LONGEST_KEEP_ALIVE_S)
@@ -181,7 +181,7 @@ class Connection(asyncio.Protocol):
             raise ProtocolError(f"a packet of type {kind} is out of place")
         return False
 
-    def _subscribe(self, line: "Line", topic: str, qos: int) -> int:
+    def _subscribe(self, line: Line, topic: str, qos: int) -> int:
         if not line.may_subscribe(topic):
             line.refused(f"it may not subscribe to {topic[:100]!r}")
             return packets.SUBSCRIPTION_REFUSED

@@ -19,7 +19,7 @@ class Line:
 
     __slots__ = ("_allowance", "_hub", "_kinds", "_reply", "connections", "gateway")
 
-    def __init__(self, hub: "Hub", gateway: Gateway) -> None:
+    def __init__(self, hub: Hub, gateway: Gateway) -> None:
         self._hub = hub
         self._allowance = hub.reception.allowance(gateway.name)
         self._reply = hub.receipts.reply_for(gateway.name)

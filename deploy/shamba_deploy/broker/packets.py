@@ -6,7 +6,7 @@ cost more than decoding and storing it.
 """
 
 from collections.abc import Coroutine, Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from amqtt.adapters import BufferReader
 from amqtt.errors import AMQTTError, MQTTError, NoDataError
@@ -16,8 +16,6 @@ from amqtt.mqtt.packet import PUBLISH, MQTTFixedHeader
 from amqtt.mqtt.suback import SubackPacket
 from amqtt.mqtt.subscribe import SubscribePacket
 from amqtt.mqtt.unsubscribe import UnsubscribePacket
-
-T = TypeVar("T")
 
 # Each of these is a whole packet once the two bytes of a packet id follow it.
 _PUBACK = b"\x40\x02"
@@ -145,7 +143,7 @@ def publish(topic: str, payload: bytes) -> bytes:
     return b"".join((header, len(name).to_bytes(2), name, payload))
 
 
-def _parsed(parsing: Coroutine[object, None, T]) -> T:
+def _parsed[T](parsing: Coroutine[object, None, T]) -> T:
     # amqtt's parsers are coroutines, but over a buffer they end without ever waiting.
     try:
         parsing.send(None)

@@ -65,7 +65,7 @@ def period_holding(periods: pa.Table, by: str, ids: pa.Array, days: pa.Array) ->
 
     def on_one_line(of: pa.Array, numbers: NDArray[np.int64]) -> NDArray[np.int64]:
         code = np.asarray(pc.index_in(of.cast(pa.string()), known).fill_null(-1), np.int64)
-        return code * 4 * LATEST + numbers
+        return np.asarray(code * 4 * LATEST + numbers)
 
     starts = on_one_line(periods[by], day_numbers(periods["start"], null=EARLIEST))
     ends = on_one_line(periods[by], day_numbers(periods["end"], null=LATEST))

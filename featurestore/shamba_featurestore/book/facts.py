@@ -32,7 +32,7 @@ class Facts:
     @classmethod
     def define(
         cls, name: str, key: tuple[str, ...], sort_by: tuple[str, ...] = (), **columns: pa.DataType
-    ) -> "Facts":
+    ) -> Facts:
         """Lay out a table. `assumed` marks a `known_at` that the source did not state."""
         schema = pa.schema({**columns, "known_at": TIMESTAMP, "assumed": pa.bool_()})
         return cls(TableSpec(name, schema, sort_by or key[:1]), key)

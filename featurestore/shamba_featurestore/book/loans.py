@@ -47,7 +47,7 @@ class Schedules:
     months: Index
     skip: Index
 
-    def take(self, rows: Index) -> "Schedules":
+    def take(self, rows: Index) -> Schedules:
         return Schedules(self.anchor[rows], self.days[rows], self.months[rows], self.skip[rows])
 
     def due_day(self, number: Index) -> Index:

@@ -30,7 +30,7 @@ class LabelRule(Section):
         limits = f"{self.threshold_days}-in-{self.horizon_days}-current-{self.current_days}"
         return "-".join([*measures, limits])
 
-    def changed(self, **settings: str | int | None) -> "LabelRule":
+    def changed(self, **settings: str | int | None) -> LabelRule:
         """Give this rule with other settings. None leaves one as it is."""
         given = {name: value for name, value in settings.items() if value is not None}
         try:

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterable, Mapping
 from datetime import date
 from functools import lru_cache
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,7 @@ from shamba_featurestore.tables import TableSpec
 Kind = Literal["customer", "loan", "reference", "receipt", "device"]
 """A reference is an id or account as a payer might type it, in its `loose` spelling."""
 
-Ids: TypeAlias = pa.Array | pa.ChunkedArray
+type Ids = pa.Array | pa.ChunkedArray
 Mask = NDArray[np.bool_]
 
 TOMBSTONES = TableSpec(

@@ -50,7 +50,7 @@ def include_the_rest(reader: TableReader, text: Collection[str] = ()) -> dict[st
 
 def read_frame(
     source: Source, options: FileOptions | None = None, *, text: Collection[str] = ()
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """Read any table: numbers as numbers, dates as dates, and the rest as text.
 
     Columns named in `text`, and codes with leading zeros, stay text. With no header, the columns

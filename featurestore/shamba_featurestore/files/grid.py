@@ -22,7 +22,7 @@ class Block:
     cells: list[pa.Array]
     problems: list[Problem] = field(default_factory=list)
 
-    def keep(self, mask: Mask) -> "Block":
+    def keep(self, mask: Mask) -> Block:
         if mask.all():
             return self
         return Block(self.numbers[mask], [c.filter(mask) for c in self.cells], self.problems)

@@ -39,7 +39,7 @@ class Rows:
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def refuse(self, bad: pa.Array | Mask | pc.Expression, reason: str) -> "Rows":
+    def refuse(self, bad: pa.Array | Mask | pc.Expression, reason: str) -> Rows:
         """Turn rows into problems. `reason` may name their cells in braces."""
         if isinstance(bad, pc.Expression):
             bad = ds.dataset(self.table).to_table(columns={"bad": bad})["bad"]
@@ -47,20 +47,20 @@ class Rows:
         refused = zip(indices, self.table.take(indices).to_pylist(), strict=True)
         return self.refuse_each({int(i): _visible(reason.format(**row)) for i, row in refused})
 
-    def refuse_each(self, reasons: Mapping[int, str]) -> "Rows":
+    def refuse_each(self, reasons: Mapping[int, str]) -> Rows:
         """Turn the rows at some indices into problems, each with its own reason."""
         if not reasons:
             return self
         numbers = self.table[ROW].take(list(reasons)).to_pylist()
         good = np.ones(len(self.table), dtype=bool)
         good[list(reasons)] = False
-        found = map(Problem, numbers, reasons.values())
+        found = map(Problem, numbers, reasons.values(), strict=True)
         return replace(self.keep(good), problems=[*self.problems, *found])
 
-    def keep(self, mask: pa.Array | Mask) -> "Rows":
+    def keep(self, mask: pa.Array | Mask) -> Rows:
         return self if np.all(as_mask(mask)) else replace(self, table=self.table.filter(mask))
 
-    def with_columns(self, **columns: pa.Array) -> "Rows":
+    def with_columns(self, **columns: pa.Array) -> Rows:
         """Add or replace columns."""
         merged = dict(zip(self.table.column_names, self.table.columns, strict=True)) | columns
         return replace(self, table=pa.table(merged))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, Union
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,7 @@ from shamba_featurestore.files.workbook import WorkbookGrid
 if TYPE_CHECKING:
     import pandas as pd
 
-Source: TypeAlias = Union[str, Path, pa.Table, "pd.DataFrame"]
+type Source = str | Path | pa.Table | pd.DataFrame
 
 BATCH_ROWS = 500_000
 

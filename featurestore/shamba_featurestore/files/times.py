@@ -67,7 +67,7 @@ class _Parts:
     pieces: pa.StructArray
 
     @classmethod
-    def of(cls, text: pa.Array) -> "_Parts":
+    def of(cls, text: pa.Array) -> _Parts:
         text = pc.ascii_lower(text)
         for pattern, replacement in _RESPELLINGS.items():
             text = pc.replace_substring_regex(text, pattern, replacement)

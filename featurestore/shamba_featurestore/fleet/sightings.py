@@ -35,7 +35,7 @@ _BOTH = """
 
 
 def last_sightings(store: Store, since: datetime) -> pa.Table:
-    """Give `device` and `last_seen`, with the latest `flow`, `power`, `lock` and `fault` since then.
+    """Give `device`, `last_seen`, and the latest `flow`, `power`, `lock` and `fault` since then.
 
     Only the last days' readings are read. A device that has none is found in the stored days,
     which give its last day's end or the arrival of that day's readings, if earlier.

@@ -77,7 +77,7 @@ def _outliers(digest: Digest, channel: str) -> list[Failure]:
     return _by_device("outlier", channel, furthest_last)
 
 
-def _run(days: pd.DataFrame, values: "pd.Series[float] | pd.Series[bool]") -> "pd.Series[int]":
+def _run(days: pd.DataFrame, values: pd.Series[float] | pd.Series[bool]) -> pd.Series[int]:
     """Give the length of the run of equal values, within its device, that each day is part of."""
     begins = (values != values.shift()) | (days["device"] != days["device"].shift())
     return begins.groupby(begins.cumsum()).transform("size")

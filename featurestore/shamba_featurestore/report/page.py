@@ -61,9 +61,7 @@ class Report:
             self._add("table", caption=caption, columns=columns, cells=cells, numeric=numeric)
 
     @contextmanager
-    def chart(
-        self, title: str, *, x: str = "", y: str = "", wide: bool = False
-    ) -> Iterator["Axes"]:
+    def chart(self, title: str, *, x: str = "", y: str = "", wide: bool = False) -> Iterator[Axes]:
         """Give matplotlib axes to draw on. Narrow charts sit in pairs; labels make a legend."""
         from shamba_featurestore.report import charts  # matplotlib takes a second to import
 

@@ -26,9 +26,7 @@ class Place(BaseModel, frozen=True):
     region: str = "us-east-1"
 
     @classmethod
-    def of(
-        cls, address: str | Path, usual: StorageSettings, endpoint: str | None = None
-    ) -> "Place":
+    def of(cls, address: str | Path, usual: StorageSettings, endpoint: str | None = None) -> Place:
         if "://" not in str(address):
             return cls(address=str(Path(address).expanduser().resolve()))
         url = str(address).rstrip("/")

@@ -78,7 +78,7 @@ class Manifest(BaseModel, frozen=True):
         place = folder.path(FILE_NAME)
         try:
             manifest = cls.model_validate_json(folder.read(FILE_NAME))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             raise ShambaError(
                 f"There is no {place}. Name a snapshot's folder, or see `shamba snapshot list`."
             ) from None

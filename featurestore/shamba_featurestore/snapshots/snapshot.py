@@ -64,23 +64,23 @@ class Snapshot:
     def to_arrow(self, part: Part = "days") -> pa.Table:
         return pa.concat_tables(self.stream(part))
 
-    def to_pandas(self, part: Part = "days") -> "pd.DataFrame":
+    def to_pandas(self, part: Part = "days") -> pd.DataFrame:
         frame: pd.DataFrame = self.to_arrow(part).to_pandas(date_as_object=False)
         return frame
 
     def to_numpy(self) -> Arrays:
         return self._arrays(self.to_arrow("days"), self.to_arrow("tensors"))
 
-    def to_torch(self) -> "DayDataset":
+    def to_torch(self) -> DayDataset:
         """Give the usable days as a `torch.utils.data.Dataset` in memory."""
         with needs_extra("torch"):
             from shamba_featurestore.snapshots.torch_data import DayDataset
         return DayDataset(self.to_numpy())
 
     def stream_numpy(self) -> Iterator[Arrays]:
-        return map(self._arrays, self.stream("days"), self.stream("tensors"))
+        return map(self._arrays, self.stream("days"), self.stream("tensors"), strict=True)
 
-    def stream_torch(self) -> "DayStream":
+    def stream_torch(self) -> DayStream:
         """Give the usable days as an `IterableDataset` that holds one batch in memory."""
         with needs_extra("torch"):
             from shamba_featurestore.snapshots.torch_data import DayStream
@@ -90,7 +90,9 @@ class Snapshot:
         return Days(self.to_arrow("days"), self._tensor(self.to_arrow("tensors")))
 
     def batches(self) -> Iterator[Days]:
-        return map(Days, self.stream("days"), map(self._tensor, self.stream("tensors")))
+        return map(
+            Days, self.stream("days"), map(self._tensor, self.stream("tensors")), strict=True
+        )
 
     def labels(self) -> pa.Table:
         """Give the labels whose outcome was known at the snapshot's `as_of`."""

@@ -125,7 +125,7 @@ class Table:
             yield self._dataset(group).to_table(columns=names, filter=where)
 
     def batches(self, columns: Sequence[str], where: pc.Expression) -> Iterator[pa.RecordBatch]:
-        """Read matching rows a row group at a time. `device` stays dictionary-encoded, as stored."""
+        """Read matching rows a row group at a time. `device` stays dictionary-encoded."""
         schema = self.spec.stored_schema
         schema = schema.set(schema.get_field_index("device"), _ENCODED_DEVICE)
         for fragment in self.dataset().get_fragments(where):

@@ -60,7 +60,7 @@ class Days:
         return type(self)(self.table.append_column(name, values), self.tensor)
 
     @classmethod
-    def concat(cls, parts: Sequence["Days"]) -> Self:
+    def concat(cls, parts: Sequence[Days]) -> Self:
         tables, tensors = [part.table for part in parts], [part.tensor for part in parts]
         return cls(pa.concat_tables(tables), np.concatenate(tensors))
 

@@ -36,8 +36,8 @@ def measure(grid: Grid, settings: Settings) -> Pace:
     """Take each day's pace from the settings, or else from that day's own readings."""
     kinds = len(_PACES_US)
     nearest = np.searchsorted(_BOUNDARIES_US, grid.gap_us)
-    gaps = np.bincount(grid.group * kinds + nearest, minlength=grid.size * kinds)
-    gaps = gaps.reshape(grid.size, kinds)
+    counts = np.bincount(grid.group * kinds + nearest, minlength=grid.size * kinds)
+    gaps = counts.reshape(grid.size, kinds)
     gaps[:, 0] -= 1  # A day's last reading has no gap after it.
 
     filled = np.cumsum(gaps * _PACES_US, axis=1)

@@ -83,4 +83,4 @@ def _last_payments(store: Store, customers: pa.ChunkedArray, before: DayNumbers)
     # One sorted key of customer and day lets a single search answer every case.
     keys = np.sort(np.r_[-1, (payer << _DAY_BITS) + days])
     found = keys[np.searchsorted(keys, (asker << _DAY_BITS) + before) - 1]
-    return np.where(found >> _DAY_BITS == asker, found - (asker << _DAY_BITS), NO_DAY)
+    return np.asarray(np.where(found >> _DAY_BITS == asker, found - (asker << _DAY_BITS), NO_DAY))

@@ -4,15 +4,13 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Self
 
 from shamba_featurestore.errors import ShambaError
 from shamba_models.bundle.manifest import FORMAT, Manifest
 
 MANIFEST_FILE = "manifest.json"
 GRAPH_FILE = "model.onnx"
-
-M = TypeVar("M", bound=Manifest)
 
 
 @dataclass(frozen=True)
@@ -22,7 +20,7 @@ class Bundle:
     manifest: Manifest
     graph: bytes
 
-    def manifest_as(self, kind: type[M]) -> M:
+    def manifest_as[M: Manifest](self, kind: type[M]) -> M:
         """Read the manifest as its kind's subclass."""
         try:
             return kind.model_validate_json(self.manifest.model_dump_json())

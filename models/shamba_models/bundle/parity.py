@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-import onnx
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from numpy.typing import ArrayLike, NDArray
 
 from shamba_featurestore.errors import ShambaError
 from shamba_models.bundle.probes import Arrays, probes
 from shamba_models.graphs.runtime import Session
+
+if TYPE_CHECKING:
+    import onnx
 
 TOLERANCE = 1e-4
 OUTPUT = "probabilities"
@@ -68,6 +70,10 @@ def check_parity(graph: bytes, reference: Reference, subject: str = "The model")
 
 def load_graph(graph: bytes, subject: str) -> tuple[onnx.ModelProto, Session]:
     """Load a graph from any source, or say what is wrong with it."""
+    # Importing onnx takes most of a second, and serving a registered model does not need it.
+    import onnx
+    from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+
     try:
         proto = onnx.load_from_string(graph)
     except DecodeError as error:

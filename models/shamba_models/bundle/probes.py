@@ -1,10 +1,13 @@
 """Inputs on which exported models most often go wrong."""
 
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import onnx
 
 Arrays = Mapping[str, NDArray[np.generic]]
 

@@ -16,7 +16,7 @@ class BlendLearner:
     members: Sequence[Learner]
     steps: Sequence[int]
 
-    def fit(self, lesson: Lesson) -> "Blend":
+    def fit(self, lesson: Lesson) -> Blend:
         return Blend([member.fit(lesson) for member in self.members], self.steps)
 
 

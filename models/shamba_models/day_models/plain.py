@@ -19,7 +19,7 @@ class Indifferent:
 
     topics: Topics
 
-    def fit(self, lesson: Lesson) -> "Indifferent":
+    def fit(self, lesson: Lesson) -> Indifferent:
         return self
 
     def logits(self, rows: Rows) -> Floats:
@@ -41,7 +41,7 @@ class LogisticLearner:
     days: DayArrays
     topics: Topics
 
-    def fit(self, lesson: Lesson) -> "FittedLogistic":
+    def fit(self, lesson: Lesson) -> FittedLogistic:
         features = self.days.features[lesson.rows]
         return FittedLogistic(self, Logistic.fit(features, lesson.labels, lesson.weights))
 

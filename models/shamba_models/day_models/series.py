@@ -13,7 +13,7 @@ from shamba_models.day_models.learner import Lesson, Nodes, Rows
 from shamba_models.evaluation.metrics import Floats
 from shamba_models.graphs.builder import Value
 from shamba_models.graphs.gaps import fill_from_other_days
-from shamba_models.graphs.runtime import Transform
+from shamba_models.graphs.transform import Transform
 from shamba_models.series.base import Progress, SeriesClassifier, ServedClassifier
 from shamba_models.serving.arrays import DayArrays
 
@@ -39,7 +39,7 @@ class SeriesLearner:
         estimator.set_params(**{name: wishes[name] for name in unset & wishes.keys()})
         return estimator
 
-    def fit(self, lesson: Lesson) -> "FittedSeries":
+    def fit(self, lesson: Lesson) -> FittedSeries:
         kept = self._thin(lesson.rows)
         unlabelled = lesson.unlabelled[self._thin(lesson.unlabelled)]
         estimator = self.estimator().fit(

@@ -60,7 +60,7 @@ class TreeLearner:
     def columns(self) -> NDArray[np.float32]:
         return np.concatenate([self.shapes.transform(part) for part in self.days.chunks()])
 
-    def fit(self, lesson: Lesson) -> "FittedTrees":
+    def fit(self, lesson: Lesson) -> FittedTrees:
         columns = self.columns[lesson.rows]
         kept = telling_columns(columns, lesson, self.options.columns_per_default)
         columns = columns[:, kept]

@@ -6,11 +6,8 @@ graph.output("y", graph.op("Sigmoid", x * 2.0 + 1.0), [None, 3])
 model = graph.model()
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import onnx
@@ -22,10 +19,10 @@ ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 3
 IR_VERSION = 9
 FLOAT, DOUBLE, INT64 = onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE, onnx.TensorProto.INT64
 
-Shape: TypeAlias = Sequence[int | None]
+type Shape = Sequence[int | None]
 """None stands for the batch, of any size."""
-Constant: TypeAlias = NDArray[np.generic] | np.generic | float | Sequence[float]
-Operand: TypeAlias = "Value | Constant | None"
+type Constant = NDArray[np.generic] | np.generic | float | Sequence[float]
+type Operand = Value | Constant | None
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ import numpy as np
 
 from shamba_models.graphs.builder import DOUBLE, FLOAT, Value
 from shamba_models.graphs.gaps import fill_gaps
-from shamba_models.graphs.runtime import Transform
 from shamba_models.graphs.sorting import order_statistics
+from shamba_models.graphs.transform import Transform
 from shamba_models.graphs.views import VIEWS
 
 _MOST_QUANTILES = 65

@@ -1,19 +1,19 @@
 """Run ONNX models on the CPU. Import onnxruntime through here, so that telemetry is off."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
-
-from shamba_models.graphs.builder import Graph, Value
 
 # The library reads this once, as it loads.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import onnxruntime
+
+if TYPE_CHECKING:
+    import onnx
 
 _ERRORS_ONLY = 3
 
@@ -60,25 +60,3 @@ class Session:
             name: np.concatenate([batch[index] for batch in batches])
             for index, name in enumerate(self.outputs)
         }
-
-
-class Transform:
-    """Runs a piece of graph on arrays, so that training sees what the served model will.
-
-    The graph is loaded on first use, and left behind when the transform is copied.
-    """
-
-    def __init__(self, add_to: Callable[[Value], Value], shape: Sequence[int]) -> None:
-        self._add_to, self._shape = add_to, tuple(shape)
-
-    def __call__(self, rows: NDArray[np.float32], batch_size: int = 128) -> NDArray[np.float32]:
-        return self._session.run({"rows": rows}, batch_size=batch_size)["result"]
-
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Transform, (self._add_to, self._shape)
-
-    @cached_property
-    def _session(self) -> Session:
-        graph = Graph()
-        graph.output("result", self._add_to(graph.input("rows", [None, *self._shape])), None)
-        return Session(graph.model())

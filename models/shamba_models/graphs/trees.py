@@ -1,7 +1,5 @@
 """Tree ensembles in one neutral form, and that form as an ONNX node."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any

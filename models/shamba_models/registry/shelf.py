@@ -1,7 +1,5 @@
 """Register, shadow, promote and roll back. Every process sees a change on its next look."""
 
-from __future__ import annotations
-
 import builtins
 import re
 from collections.abc import Callable

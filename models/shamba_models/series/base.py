@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from math import inf
 from numbers import Integral, Real
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 import onnx
@@ -18,9 +18,9 @@ from shamba_models.graphs.builder import Graph, Value
 from shamba_models.graphs.gaps import with_masks
 from shamba_models.series.cases import Cases, Floats, SeriesError, read_cases, read_series
 
-Progress: TypeAlias = Callable[[str, int, int], None]
+type Progress = Callable[[str, int, int], None]
 """Called with the stage's name, how much of it is done, and its total."""
-Probabilities: TypeAlias = NDArray[np.float64]
+type Probabilities = NDArray[np.float64]
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ class SeriesClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def predict(self, x: ArrayLike) -> NDArray[np.generic]:
         likeliest: NDArray[np.intp] = self.predict_proba(x).argmax(axis=1)
-        return self.classes_[likeliest]
+        return np.asarray(self.classes_[likeliest])
 
     def describe(self) -> dict[str, str]:
         """Give what fitting settled on, in words for a model's card."""

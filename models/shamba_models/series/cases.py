@@ -1,9 +1,6 @@
 """Training input, checked once and put in the form that every estimator expects."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,8 +9,8 @@ from sklearn.utils.multiclass import type_of_target
 
 from shamba_featurestore.errors import ShambaError
 
-Floats: TypeAlias = NDArray[np.float32]
-Indices: TypeAlias = NDArray[np.intp]
+type Floats = NDArray[np.float32]
+type Indices = NDArray[np.intp]
 
 LARGEST_VALUE = 1e15
 """Beyond it, the squares in a spectrum would overflow float32."""
@@ -49,7 +46,7 @@ class Cases:
         counts = np.bincount(self.y, minlength=len(self.classes))
         quota, kept = limit, []
         for done, label in enumerate(np.argsort(counts, kind="stable")):
-            take = min(counts[label], max(quota // (len(counts) - done), 1))
+            take = min(int(counts[label]), max(quota // (len(counts) - done), 1))
             kept.append(rng.choice(np.flatnonzero(self.y == label), take, replace=False))
             quota -= take
         sample = self.select(np.sort(np.concatenate(kept)))

@@ -8,7 +8,7 @@ from scipy import special
 from sklearn.utils.parallel import Parallel, delayed
 
 from shamba_models.graphs.builder import Value
-from shamba_models.graphs.runtime import Transform
+from shamba_models.graphs.transform import Transform
 from shamba_models.series.base import Probabilities, ServedClassifier
 from shamba_models.series.cases import Cases, Floats
 from shamba_models.series.kernels import (

@@ -11,13 +11,12 @@ Three kinds, each after a paper:
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shamba_models.graphs.builder import FLOAT, Value
-from shamba_models.graphs.runtime import Transform
+from shamba_models.graphs.transform import Transform
 from shamba_models.series.cases import Floats
 
 BANK_SIZE = 64
@@ -104,8 +103,8 @@ class RivalBank:
         return graph.op("Flatten", graph.op("Sqrt", graph.op("Relu", tallies)))
 
 
-Bank: TypeAlias = ThresholdBank | RivalBank
-DrawBank: TypeAlias = Callable[[Floats, int, int, np.random.Generator], Bank]
+type Bank = ThresholdBank | RivalBank
+type DrawBank = Callable[[Floats, int, int, np.random.Generator], Bank]
 """Makes bank `index` of `count`, given scaled training series."""
 
 

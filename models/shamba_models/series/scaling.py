@@ -4,7 +4,7 @@ import numpy as np
 
 from shamba_models.graphs.builder import Value
 from shamba_models.graphs.gaps import fill_gaps
-from shamba_models.graphs.runtime import Transform
+from shamba_models.graphs.transform import Transform
 from shamba_models.series.cases import Floats
 
 _FARTHEST = 1e4

@@ -48,7 +48,7 @@ class Loans:
     def folds(self, seed: int) -> list[Fold]:
         """Split by customer in five, in fewer if defaulters are few, or not at all."""
         defaulted = np.bincount(self.customers, self.y) > 0
-        count = min(5, defaulted.sum(), (~defaulted).sum())
+        count = min(5, int(defaulted.sum()), int((~defaulted).sum()))
         return customer_folds(self.y, self.customers, folds=count, seed=seed) if count > 1 else []
 
 
@@ -123,7 +123,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def predict(self, x: pd.DataFrame | ArrayLike) -> NDArray[np.generic]:
         likeliest: NDArray[np.intp] = self.predict_proba(x).argmax(axis=1)
-        return self.classes_[likeliest]
+        return np.asarray(self.classes_[likeliest])
 
     def code(self, x: pd.DataFrame | ArrayLike) -> Coded:
         """Give the input that `predict_coded` and the exported graph take."""

@@ -26,7 +26,7 @@ def check_chance_labels(name: str, table: LoanTable, seed: int = 0) -> Check:
     """
     random = np.random.default_rng(seed)
     person = _people(table, random)
-    count = min(person.max() + 1, _MOST_PEOPLE)
+    count = min(int(person.max()) + 1, _MOST_PEOPLE)
     place = random.permutation(person.max() + 1)[person]
     sample = table.take(place < count)
     tossed = replace(sample, labels=place[place < count] % 2 * 1.0, propensity=None)

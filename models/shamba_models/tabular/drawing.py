@@ -37,7 +37,7 @@ def percent(rate: Estimate | float | None) -> str | None:
 
 
 def draw_intervals(
-    axes: "Axes", names: Sequence[str], series: Mapping[str, Sequence[Estimate | float | None]]
+    axes: Axes, names: Sequence[str], series: Mapping[str, Sequence[Estimate | float | None]]
 ) -> None:
     """Draw a row for each name, and on it each series' rate as a dot with its interval."""
     for index, (label, rates) in enumerate(series.items()):
@@ -57,7 +57,7 @@ def draw_intervals(
         )
 
 
-def label_rows(axes: "Axes", names: Sequence[str]) -> None:
+def label_rows(axes: Axes, names: Sequence[str]) -> None:
     """Name the rows of a chart from the top down."""
     short = [name if len(name) <= _LONGEST else f"{name[: _LONGEST - 3]}..." for name in names]
     axes.set_yticks(range(len(names)), [name.replace("_", " ") for name in short])

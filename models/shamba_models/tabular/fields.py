@@ -44,7 +44,7 @@ class Field(BaseModel):
     blanks: tuple[str, ...] = ()
     """Words that stood for "no value" among numbers or dates, such as "?"."""
 
-    def show(self, value: float) -> str:
+    def show(self, value: float | np.float32) -> str:
         """Put a coded value into words."""
         if np.isnan(value):
             return "not given"

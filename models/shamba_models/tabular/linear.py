@@ -30,7 +30,7 @@ class Linear:
     intercept: float
 
     def __call__(self, x: Coded) -> Floats:
-        return self.basis(x) @ self.coefficients + self.intercept
+        return np.asarray(self.basis(x) @ self.coefficients + self.intercept)
 
     def add_to(self, x: Value) -> Value:
         return (self.basis.add_to(x) @ self.coefficients[:, None]).cast(FLOAT) + self.intercept

@@ -34,7 +34,7 @@ class Smooth:
     def __call__(self, x: Coded) -> Floats:
         basis = self.basis(x)
         bumps = _nearness(basis @ self.to_places, self.landmarks) @ self.heights
-        return basis @ self.coefficients + bumps + self.intercept
+        return np.asarray(basis @ self.coefficients + bumps + self.intercept)
 
     def add_to(self, x: Value) -> Value:
         basis = self.basis.add_to(x)

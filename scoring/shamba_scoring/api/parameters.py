@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, Generic, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import pyarrow as pa
 from fastapi import Depends, Path, Query
@@ -14,8 +14,6 @@ from shamba_scoring.portfolio.rows import records
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
-T = TypeVar("T")
-R = TypeVar("R", bound="DataclassInstance")
 
 MAX_PAGE = 1000
 _YEARS = range(1970, 2200)
@@ -35,7 +33,7 @@ Number = Annotated[int, Path(ge=1, lt=2**31)]
 Filter = Annotated[str | None, Query(max_length=256, pattern=NO_NUL)]
 
 
-class Page(BaseModel, Generic[T]):
+class Page[T](BaseModel):
     """A part of a list."""
 
     model_config = ConfigDict(use_attribute_docstrings=True)
@@ -54,14 +52,14 @@ class Slice:
     limit: int
     offset: int
 
-    def page(self, items: list[T], total: int) -> Page[T]:
+    def page[T](self, items: list[T], total: int) -> Page[T]:
         following = self.offset + self.limit
         return Page(items=items, total=total, next_offset=following if following < total else None)
 
-    def of_list(self, whole: list[T]) -> Page[T]:
+    def of_list[T](self, whole: list[T]) -> Page[T]:
         return self.page(whole[self.offset : self.offset + self.limit], len(whole))
 
-    def of_table(self, kind: type[R], whole: pa.Table) -> Page[R]:
+    def of_table[R: DataclassInstance](self, kind: type[R], whole: pa.Table) -> Page[R]:
         return self.page(records(kind, whole.slice(self.offset, self.limit)), len(whole))
 
 

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
-from typing import Generic, TypeVar
 
 import pyarrow as pa
 
@@ -36,15 +35,13 @@ from shamba_scoring.portfolio.lists import searchable
 from shamba_scoring.portfolio.loans import Loans
 from shamba_scoring.portfolio.rows import aligned
 
-T = TypeVar("T")
-
 # The fleet changes with every reading, so its steps rest this many times as long as they took.
 _FLEET_REST = 20
 _GATEWAYS_EVERY_S = 5
 _SILENCE_STEP_US = 10 * MINUTE_US
 
 
-class _Step(Generic[T]):
+class _Step[T]:
     """A result that is kept while its inputs stay equal, or while it rests."""
 
     def __init__(self, rest: float = 0) -> None:

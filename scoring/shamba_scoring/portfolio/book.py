@@ -29,7 +29,7 @@ class Book:
     gateways: pa.Table
     assignments: pa.Table
 
-    def shows_the_same(self, other: "Book") -> bool:
+    def shows_the_same(self, other: Book) -> bool:
         """Say whether no page or list would differ, but for the times of last contact."""
         return (
             self.loans is other.loans

@@ -1,7 +1,7 @@
 """Between Arrow tables and the records that the API gives."""
 
 from dataclasses import fields
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,10 +9,8 @@ import pyarrow.compute as pc
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
-R = TypeVar("R", bound="DataclassInstance")
 
-
-def records(kind: type[R], table: pa.Table) -> list[R]:
+def records[R: DataclassInstance](kind: type[R], table: pa.Table) -> list[R]:
     """Give each row as a dataclass, whose fields name the columns to take."""
     return [kind(**row) for row in table.select([f.name for f in fields(kind)]).to_pylist()]
 

@@ -39,7 +39,7 @@ def decode(messages: Sequence[Message], settings: Settings) -> Decoded:
     for position, message in enumerate(messages):
         try:
             clean[position] = read(message.payload)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             others.append(position)
     parts = [(list(clean), _columns(list(clean.values()), settings))]
     if others:
@@ -48,7 +48,7 @@ def decode(messages: Sequence[Message], settings: Settings) -> Decoded:
 
 
 @cache
-def _strict_decoder(channels: tuple[tuple[str, str], ...]) -> "msgspec.json.Decoder[Any]":
+def _strict_decoder(channels: tuple[tuple[str, str], ...]) -> msgspec.json.Decoder[Any]:
     values: list[Any] = [
         (f"c{n}", float | bool | None if kind == "state" else float | None, math.nan)
         for n, (_, kind) in enumerate(channels)

@@ -37,7 +37,7 @@ class Decoded:
     refusals: dict[int, Refusal] = field(default_factory=dict)
 
     @classmethod
-    def join(cls, parts: Sequence[tuple[Sequence[int], "Decoded"]]) -> Self:
+    def join(cls, parts: Sequence[tuple[Sequence[int], Decoded]]) -> Self:
         """Join parts, each given with the positions that its messages have in the whole."""
         whole = cls()
         tables, offset = [whole.readings], 0

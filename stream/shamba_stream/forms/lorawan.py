@@ -21,7 +21,7 @@ class _ThingsEvent(msgspec.Struct):
     end_device_ids: _EndDevice | None = None
     uplink_message: _Uplink | None = None
     received_at: str | None = None
-    result: "_ThingsEvent | None" = None
+    result: _ThingsEvent | None = None
 
 
 class _DeviceInfo(msgspec.Struct, rename="camel"):

@@ -3,11 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
-
-T = TypeVar("T")
 
 MAX_DEPTH = 8
 MAX_FIELDS = 1000
@@ -42,7 +40,7 @@ class Sample(NamedTuple):
     problem: str | None = None
 
 
-def parse(payload: bytes | msgspec.Raw, shape: type[T], what: str) -> T:
+def parse[T](payload: bytes | msgspec.Raw, shape: type[T], what: str) -> T:
     """Read JSON of a given shape, or raise PayloadError naming `what` it should have been."""
     try:
         return msgspec.json.decode(payload, type=shape)

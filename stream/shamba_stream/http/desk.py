@@ -57,7 +57,7 @@ class Desk:
                 async for chunk in request.stream():
                     body += chunk
                     self._check_size(len(body), gateway)
-        except (TimeoutError, ClientDisconnect):
+        except TimeoutError, ClientDisconnect:
             raise HTTPException(408, "The body did not arrive whole. Send it again.") from None
         return bytes(body)
 

@@ -63,7 +63,7 @@ def key_of(message: Message) -> bytes:
     """Give the message's first device, or its gateway where no device can be read."""
     try:
         name = _first_device(message)
-    except (ValueError, LookupError, ArithmeticError, RecursionError, WireError):
+    except ValueError, LookupError, ArithmeticError, RecursionError, WireError:
         name = message.sender.name
     return name[:_LONGEST_KEY].encode(errors="replace")
 
@@ -87,7 +87,7 @@ def envelope_in(headers: Headers) -> Envelope | None:
         if name == HEADER and value:
             try:
                 return _read_envelope(value)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 break
     return None
 
@@ -101,5 +101,5 @@ def decode_answers(value: bytes | None) -> list[Answer]:
     """Give the answers in a record. One that no worker wrote holds none."""
     try:
         return _read_answers(value or b"")
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return []

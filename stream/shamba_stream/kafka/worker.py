@@ -48,7 +48,7 @@ class _Fetch:
     partition: TP
     end: int
     envelopes: list[Envelope]
-    on_stored: Callable[["_Fetch"], object]
+    on_stored: Callable[[_Fetch], object]
     receipts: list[Receipt] = field(default_factory=list)
 
     def reply(self, receipts: Sequence[Receipt]) -> None:

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from shamba_models.graphs.gaps import fill_from_other_days, fill_gaps
-from shamba_models.graphs.runtime import Transform
+from shamba_models.graphs.transform import Transform
 
 
 def carried(x):

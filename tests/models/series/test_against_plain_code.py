@@ -5,7 +5,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from shamba_models import create
-from shamba_models.graphs.runtime import Transform
+from shamba_models.graphs.transform import Transform
 from shamba_models.series import kernels, ridge
 from shamba_models.series.cases import read_cases
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 @reads_loans
 def buckets(
-    roles: "Roles",
+    roles: Roles,
     options: FileOptions,
     table: Table = None,
     k: Annotated[
@@ -81,7 +81,7 @@ def buckets(
 
 @reads_loans
 def anomalies(
-    roles: "Roles",
+    roles: Roles,
     options: FileOptions,
     table: Table = None,
     flag_rate: FlagRate = 0.05,
@@ -152,7 +152,7 @@ def unusual_days(
 
 @reads_loans
 def fairness(
-    roles: "Roles",
+    roles: Roles,
     options: FileOptions,
     table: Table = None,
     probability: Annotated[str | None, column("Audit these probabilities of default.")] = None,

@@ -49,7 +49,7 @@ def simulate(
 
 @reads_loans
 def train(
-    roles: "Roles",
+    roles: Roles,
     options: FileOptions,
     table: Table = None,
     model: Annotated[str, typer.Option(metavar="NAME", help="See below.")] = "table-best",

@@ -50,7 +50,7 @@ def roles(
     protected: Annotated[list[str] | None, column("Audit by it, and do not learn from it.")] = None,
     leave_out: Annotated[list[str] | None, column("Do not use it.")] = None,
     keep: Annotated[list[str] | None, column("Use it, though protected, a date or a leak.")] = None,
-) -> "Roles":
+) -> Roles:
     from shamba_models.tabular.roles import Roles
 
     return Roles(
@@ -74,6 +74,6 @@ def reads_loans(command: Command) -> Command:
     return reads_a_file(with_options("roles", roles)(command))
 
 
-def save(report: "Report", path: Path) -> None:
+def save(report: Report, path: Path) -> None:
     report.write(path)
     note(f"The report is in {path}.")

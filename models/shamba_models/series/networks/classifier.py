@@ -5,7 +5,6 @@ import warnings
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 import onnx
@@ -18,7 +17,7 @@ from shamba_models.series.cases import Cases, Floats, Indices
 from shamba_models.series.networks.loop import optimise, seeded
 from shamba_models.series.scaling import Scaler
 
-Split: TypeAlias = tuple[Cases, Cases | None]
+type Split = tuple[Cases, Cases | None]
 """The cases to train on, and any that are held out to stop early."""
 
 _HELD_OUT_ONE_IN = 5
