@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
@@ -44,7 +45,8 @@ def with_options(name: str, make: Callable[..., object]) -> Callable[[Command], 
     """Give a command all the options of `make`, and pass it their result as its argument `name`."""
 
     def decorate(command: Command) -> Command:
-        theirs = inspect.signature(make).parameters
+        # What it gives may be a type that is imported only when it runs.
+        theirs = inspect.signature(make, annotation_format=Format.FORWARDREF).parameters
         own = [p for p in inspect.signature(command).parameters.values() if p.name != name]
 
         @functools.wraps(command)

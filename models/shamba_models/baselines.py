@@ -33,7 +33,7 @@ class Logistic:
     ) -> Self:
         scaler = StandardScaler().fit(np.where(np.isnan(columns).all(axis=0), 0, columns))
         mean, scale = scaler.mean_.astype(np.float32), scaler.scale_.astype(np.float32)
-        model = LogisticRegression(C=0.1, max_iter=1000)
+        model = LogisticRegression(alpha=10, max_iter=1000)
         model.fit(_standard(columns, mean, scale), labels, sample_weight=weights)
         first = len(model.classes_) - len(model.intercept_)
         padded = np.pad(model.coef_.T, [(0, 0), (first, 0)]), np.pad(model.intercept_, (first, 0))

@@ -139,7 +139,7 @@ def test_the_quick_leave_one_out_matches_refitting(monkeypatch):
     left_out = linear.fit_ridge(x, y, np.ones(150)).left_out
     for row in range(10):
         others = np.arange(150) != row
-        refitted = LogisticRegression(C=0.5).fit(x[others], y[others])
+        refitted = LogisticRegression(alpha=2).fit(x[others], y[others])
         assert left_out[row] == pytest.approx(refitted.decision_function(x[[row]])[0], abs=0.03)
 
 

@@ -61,7 +61,10 @@ class Both:
             settings=settings,
             kafka_settings=f'prefix = "{new_prefix()}"\npartitions = 4\nsession_timeout_s = 6',
         )
-        self.store = self.stack.store
+        # The link runs in this process, and Delta holds the interpreter while it opens a table.
+        own = (self.stack.store.home / "shamba.toml").read_text()
+        direct = own.replace(f"http://127.0.0.1:{self.s3_link.port}", s3.endpoint)
+        self.store = make_store(self.stack.store.home, direct)
         shamba("backup", folder / "backup.zip")
         shamba("restore", folder / "backup.zip", "--home", self.store.home)
 

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from shamba_edge_agent.options import Options
 from shamba_edge_agent.wire.reading import MAX_CHANNELS, is_name
 
+_LARGEST_SINGLE = 3.4028235e38
+
 TYPES = {
     "uint16": "H",
     "int16": "h",
@@ -114,6 +116,8 @@ def _shortest_decimal(single: float) -> Decimal:
     """Return the shortest decimal that is this float32: 18.2, not 18.200000762939453."""
     for digits in range(1, 9):
         text = f"{single:.{digits}g}"
-        if struct.unpack("f", struct.pack("f", float(text)))[0] == single:
+        # Near the largest single, a rounded text may lie beyond it.
+        fits = abs(float(text)) <= _LARGEST_SINGLE
+        if fits and struct.unpack("f", struct.pack("f", float(text)))[0] == single:
             return Decimal(text)
     return Decimal(f"{single:.9g}")

@@ -155,14 +155,14 @@ def add_customers(store: Store, mentions: pa.Table) -> None:
 def _lookup(codes: Index, known_codes: Index, rows: Index) -> Index:
     row_of = np.full(max(codes.max(initial=0), known_codes.max(initial=0)) + 1, -1)
     row_of[known_codes] = rows
-    return row_of.take(codes)
+    return np.asarray(row_of[codes])
 
 
 def _first_alike(codes: Index) -> Index:
     """Give, for each row, the first row with the same code."""
     first = np.full(codes.max(initial=0) + 1, len(codes))
     np.minimum.at(first, codes, np.arange(len(codes)))
-    return first.take(codes)
+    return np.asarray(first[codes])
 
 
 def _is_latest(codes: Index, known_at: pa.ChunkedArray) -> Mask:

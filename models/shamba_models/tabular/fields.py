@@ -52,7 +52,7 @@ class Field(BaseModel):
             return "an uncommon answer" if value == OTHER else self.levels[int(value)]
         if self.kind == "date":
             return str(np.datetime64(int(value), "D"))
-        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+        return f"{value:,.0f}" if abs(float(value)) >= 100 else f"{value:.3g}"
 
 
 def as_frame(table: pd.DataFrame | ArrayLike) -> pd.DataFrame:

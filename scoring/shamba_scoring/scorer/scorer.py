@@ -99,7 +99,9 @@ class Scorer:
             scores = work_out(store, day_scores, some, assignments)
             found.append(changes(scores, before, earliest, cause))
         changed = pa.concat_tables(found)
-        marks = now if reach is None else now | {"reach": reach}
+        # Days that had been put off were scored meanwhile, and have been taken into account.
+        marks = now | {"days": to_micros(day_scores.version()) if day_scores else 0}
+        marks |= {} if reach is None else {"reach": reach}
         table.append(changed, marks={prefix + name: mark for name, mark in marks.items()})
         return len(changed)
 

@@ -16,8 +16,7 @@ from shamba_models.series.cases import Cases, Floats, Indices
 from shamba_models.series.networks.classifier import NetworkClassifier
 from shamba_models.series.networks.loop import optimise
 
-_STRENGTHS = (0.001, 0.01, 0.1, 1.0)
-"""Logistic regression's C."""
+_PENALTIES = (1.0, 10.0, 100.0, 1000.0)
 _FOLDS = 3
 _MOST_FOR_HEAD = 20_000
 
@@ -112,8 +111,8 @@ def _logistic_head(embedding: Floats, cases: Cases, rng: np.random.Generator) ->
     scaler.scale_ = np.maximum(scaler.scale_, 1e-2)
     features = scaler.transform(embedding).astype(np.float64)
 
-    def fit(strength: float, rows: Indices) -> LogisticRegression:
-        regression = LogisticRegression(C=strength, max_iter=1000, tol=1e-3)
+    def fit(penalty: float, rows: Indices) -> LogisticRegression:
+        regression = LogisticRegression(alpha=penalty, max_iter=1000, tol=1e-3)
         return regression.fit(features[rows], cases.y[rows], cases.weight[rows])
 
     fold = cases.folds(_FOLDS, rng)
@@ -124,11 +123,11 @@ def _logistic_head(embedding: Floats, cases: Cases, rng: np.random.Generator) ->
         if len(test) and len(np.unique(cases.y[train])) == len(cases.classes)
     ]
 
-    def held_out_loss(strength: float) -> float:
+    def held_out_loss(penalty: float) -> float:
         return sum(
             log_loss(
                 cases.y[test],
-                fit(strength, train).predict_proba(features[test]),
+                fit(penalty, train).predict_proba(features[test]),
                 sample_weight=cases.weight[test],
                 labels=np.arange(len(cases.classes)),
             )
@@ -136,5 +135,5 @@ def _logistic_head(embedding: Floats, cases: Cases, rng: np.random.Generator) ->
         )
 
     # With no usable split every loss is 0, and the weakest penalty wins the tie.
-    strength = min(reversed(_STRENGTHS), key=held_out_loss)
-    return _Head(scaler, fit(strength, np.arange(len(cases))))
+    penalty = min(_PENALTIES, key=held_out_loss)
+    return _Head(scaler, fit(penalty, np.arange(len(cases))))
