@@ -33,8 +33,9 @@ from tests.support.homes import make_store
 from tests.support.kafka import Kafka, new_prefix, some_kafka
 
 PEERS = {
-    "Quix Streams": ("quix_days.py", "quixstreams", "quixstreams==3.28.1"),
-    "Bytewax": ("bytewax_days.py", "bytewax", "bytewax[kafka]==0.21.1"),
+    "Quix Streams": ("quix_days.py", "quixstreams", "quixstreams==3.28.2", sys.executable),
+    # It has no build for a later Python.
+    "Bytewax": ("bytewax_days.py", "bytewax", "bytewax[kafka]==0.21.1", "<3.13"),
 }
 START = datetime(2026, 3, 1, tzinfo=UTC)
 DAYS = 2
@@ -83,8 +84,8 @@ class Race:
         return run
 
     def peer(self, name: str) -> Run:
-        script, environment, requirement = PEERS[name]
-        python = peer_python(environment, requirement, "orjson", "pyarrow")
+        script, environment, requirement, base = PEERS[name]
+        python = peer_python(environment, requirement, "orjson", "pyarrow", base=base)
         out = Path(tempfile.mkdtemp(dir=self._folder))
         arguments = [self._kafka.address, self._topic, self._expected_days, out]
         command = [python, Path(__file__).with_name("rivals") / script, *arguments]

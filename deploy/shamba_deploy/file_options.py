@@ -45,9 +45,10 @@ def with_options(name: str, make: Callable[..., object]) -> Callable[[Command], 
     """Give a command all the options of `make`, and pass it their result as its argument `name`."""
 
     def decorate(command: Command) -> Command:
-        # What it gives may be a type that is imported only when it runs.
-        theirs = inspect.signature(make, annotation_format=Format.FORWARDREF).parameters
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != name]
+        # What `make` gives may be of a type that is imported only when it runs.
+        signature = functools.partial(inspect.signature, annotation_format=Format.FORWARDREF)
+        theirs = signature(make).parameters
+        own = [p for p in signature(command).parameters.values() if p.name != name]
 
         @functools.wraps(command)
         def run(**arguments: object) -> None:
