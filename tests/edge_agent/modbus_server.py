@@ -89,7 +89,10 @@ def _cable():
 
     def carry():
         while not unplugged.is_set():
-            for end in select.select([left, right], [], [], 0.1)[0]:
+            waiting = select.poll()
+            for end in (left, right):
+                waiting.register(end, select.POLLIN)
+            for end, _ in waiting.poll(100):
                 os.write(right if end == left else left, os.read(end, 1024))
 
     thread = threading.Thread(target=carry)

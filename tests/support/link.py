@@ -1,6 +1,6 @@
 """A TCP link on loopback that a test can cut, and that counts what crosses it."""
 
-import select
+import selectors
 import socket
 import threading
 from contextlib import suppress
@@ -63,7 +63,11 @@ class Link:
 
     def _relay(self):
         while not self._is_closed:
-            for end in select.select([self._listener, *self._peers], [], [], 0.1)[0]:
+            with selectors.PollSelector() as selector:
+                for end in (self._listener, *self._peers):
+                    selector.register(end, selectors.EVENT_READ)
+                ready = [key.fileobj for key, _ in selector.select(0.1)]
+            for end in ready:
                 if end is self._listener:
                     self._accept()
                 elif end in self._peers and not self._forward(end):

@@ -73,7 +73,9 @@ class CommandSource:
         unfinished = b""
         heard_at = time.monotonic()
         while not stop.is_set() and time.monotonic() - heard_at < self._silence_s:
-            if not select.select([output], [], [], TICK_S)[0]:
+            waiting = select.poll()
+            waiting.register(output, select.POLLIN)
+            if not waiting.poll(1000 * TICK_S):
                 yield Chunk()
                 continue
             data = os.read(output.fileno(), fields.MAX_LINE_BYTES)
