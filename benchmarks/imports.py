@@ -28,6 +28,7 @@ from shamba_featurestore.imports import import_loans, import_payments, import_re
 from shamba_stream.day_keeper import DayKeeper
 
 PAYMENTS_A_LOAN = 30
+DAY = np.timedelta64(1, "D")
 
 
 @contextmanager
@@ -66,7 +67,7 @@ def readings(folder: Path, pumps: int) -> None:
 def book(folder: Path, loans: int) -> None:
     random, payments = np.random.default_rng(0), loans * PAYMENTS_A_LOAN
     ids = pa.array([f"loan-{number}" for number in range(loans)])
-    starts = np.datetime64("2025-01-01") + random.integers(0, 200, loans)
+    starts = np.datetime64("2025-01-01") + DAY * random.integers(0, 200, loans)
     monthly, payer = np.arange(loans) % 2 == 1, random.integers(0, loans, payments)
     terms = {
         "loan": ids,
@@ -80,7 +81,7 @@ def book(folder: Path, loans: int) -> None:
     received = {
         "receipt": pa.array(random.permutation(payments)).cast(pa.string()),
         "loan": ids.take(payer),
-        "paid_at": starts[payer] + random.integers(0, 450, payments),
+        "paid_at": starts[payer] + DAY * random.integers(0, 450, payments),
         "amount": 100 * random.integers(1, 30, payments),
     }
     print(f"{loans:,} loans with {payments:,} payments")
@@ -92,7 +93,7 @@ def book(folder: Path, loans: int) -> None:
     with timed("Every loan's standing", loans):
         loan_standing(store, date(2026, 6, 1))
     with timed("Payment features, each as of its own day", loans):
-        payment_features(store, pa.table({"customer": ids, "as_of": starts + 300}))
+        payment_features(store, pa.table({"customer": ids, "as_of": starts + 300 * DAY}))
     with timed("Labels for one date", loans):
         make_labels(store, [date(2025, 10, 1)])
     with timed("One customer's standing", 1):

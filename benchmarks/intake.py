@@ -7,6 +7,7 @@ contender's daily counts and mean flows are checked against pandas. The readings
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -151,7 +152,8 @@ def _subscriber(python: Path, script: str, backlog: Backlog) -> Iterator[tuple[R
         with _ForRival(store, folder / "mosquitto", extra="log_type subscribe") as broker:
             login = "rival", broker.link.password_file.read_text().strip()
             command = map(str, [python, _RIVALS / script, broker.port, *login, backlog.total, out])
-            with subprocess.Popen(list(command), stdout=subprocess.PIPE) as rival:
+            threads = os.environ | {"PATHWAY_THREADS": str(min(os.process_cpu_count(), 8))}
+            with subprocess.Popen(list(command), stdout=subprocess.PIPE, env=threads) as rival:
                 try:
                     while "+/readings" not in (folder / "mosquitto/log").read_text():
                         assert rival.poll() is None, f"{script} did not start"

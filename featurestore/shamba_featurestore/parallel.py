@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
 
 import pyarrow as pa
 
@@ -12,16 +13,15 @@ _MOST_THREADS = 4
 
 def in_parallel[A, B](work: Callable[[A], B], pieces: Iterable[A]) -> Iterator[B]:
     """As `map`, working a few pieces ahead."""
-    pieces = list(pieces)
-    threads = min(len(pieces), pa.cpu_count(), _MOST_THREADS)
-    if threads < 2:
-        yield from map(work, pieces)
+    pieces = iter(pieces)
+    first = list(islice(pieces, min(pa.cpu_count(), _MOST_THREADS)))
+    if len(first) < 2:
+        yield from map(work, chain(first, pieces))
         return
-    with ThreadPoolExecutor(threads) as pool:
-        ahead: deque[Future[B]] = deque()
+    with ThreadPoolExecutor(threads := len(first)) as pool:
+        ahead: deque[Future[B]] = deque(pool.submit(work, first.pop(0)) for _ in range(threads))
         for piece in pieces:
             ahead.append(pool.submit(work, piece))
-            if len(ahead) > threads:
-                yield ahead.popleft().result()
+            yield ahead.popleft().result()
         while ahead:
             yield ahead.popleft().result()

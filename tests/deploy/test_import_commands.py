@@ -128,7 +128,6 @@ def test_a_file_too_long_to_keep_in_memory_is_stored_whole(store, tmp_path, monk
     for name in (
         "files.sources.BATCH_ROWS",
         "imports.readings.BATCH_ROWS",
-        "imports.readings.ROWS_KEPT",
     ):
         monkeypatch.setattr(f"shamba_featurestore.{name}", 40)
     table = steady("p", datetime(2026, 3, 1, tzinfo=UTC), 100, flow_lpm=list(range(100)))

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 Kind = Literal["id", "text", "number", "flag", "money", "time", "date"]
@@ -52,6 +53,7 @@ class FileOptions:
     sheet: str | None = None
 
 
+@lru_cache(maxsize=4096)
 def plain_name(header: str) -> str:
     """Reduce a header to what matters when matching: "Flow (lpm) " gives "flow_lpm"."""
     folded = unicodedata.normalize("NFKC", header).casefold()

@@ -4,6 +4,7 @@ import codecs
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ from shamba_featurestore.files.grid import Block
 from shamba_featurestore.files.layout import Layout, find_layout, place, with_clock_columns
 from shamba_featurestore.files.rows import ROW, Problem, Rows, as_mask, listed, quoted
 from shamba_featurestore.files.sources import Source, explained, name_of, open_grid
+from shamba_featurestore.parallel import in_parallel
 
 TYPES: dict[Kind, pa.DataType] = {
     "id": pa.string(),
@@ -103,8 +105,10 @@ class TableReader:
 
     def chunks(self) -> Iterator[Rows]:
         """Yield the rows a block at a time, with every wanted column, null where it is absent."""
-        for block in self.blocks():
-            yield self._parse(block)
+        blocks = self.blocks()
+        # The first alone, since it usually settles the spellings for the rest.
+        yield from map(self._parse, islice(blocks, 1))
+        yield from in_parallel(self._parse, blocks)
 
     def read(self) -> Rows:
         """Read everything at once."""

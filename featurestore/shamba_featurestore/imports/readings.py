@@ -1,15 +1,18 @@
 """Import readings from a file of any size and layout."""
 
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from shamba_featurestore.errors import ShambaError
-from shamba_featurestore.files import Column, Problem, Rows, Source, TableReader
+from shamba_featurestore.files import Column, Problem, Source, TableReader
 from shamba_featurestore.files.rows import (
     ROW,
     as_mask,
@@ -22,16 +25,16 @@ from shamba_featurestore.imports.assignments import DEVICE_HEADERS
 from shamba_featurestore.imports.merging import KNOWN_AT
 from shamba_featurestore.imports.outcome import DEFAULTS, MEND_OR_SKIP, Imported, ImportOptions
 from shamba_featurestore.ordering import integers, sort_order
+from shamba_featurestore.parallel import in_parallel
 from shamba_featurestore.readings import add_readings
 from shamba_featurestore.settings import Settings
 from shamba_featurestore.store import Store
 
 TIME_HEADERS = ("timestamp", "date time", "time", "date")
 BATCH_ROWS = 1_000_000
-ROWS_KEPT = 3_000_000
-"""A file is checked whole before any of it is stored. A longer one than this is read twice."""
 PROBLEMS_KEPT = 1_000
 REJECTS_SHOWN = 5
+_COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4")
 
 Progress = Callable[[str, int, int | None], None]
 """Takes a stage, the rows done, and the rows in all if that is known yet."""
@@ -63,30 +66,27 @@ def import_readings(
     columns = columns or ReadingColumns()
     reader = _open(source, store.settings, options, columns)
     channels = [name for name in store.settings.channels if reader.has(name)]
-    total, kept = _check(reader, options, progress)
-
     counts = Counter({"stored": 0, "rejected": 0})
-    skipped: list[Problem] = []
     rejected: list[Problem] = []
-    for batch in kept or _batches(reader):
-        filled = np.logical_or.reduce([as_mask(batch.table[c].is_valid()) for c in channels])
-        table = batch.keep(filled).table
+
+    def prepare(rows: pa.Table) -> tuple[pa.Table, Counter[str]]:
+        table = rows.filter(np.logical_or.reduce([as_mask(rows[c].is_valid()) for c in channels]))
         if columns.device is not None:
             table = table.append_column("device", pa.repeat(columns.device.strip(), len(table)))
         distinct = _merge_repeats(table, channels, reader.note)
-        readings = distinct.select(["device", "t", "known_at", *channels])
-        added = add_readings(store, readings, correct=options.correct, dry_run=options.dry_run)
-        counts.update(
-            stored=added.stored,
-            rejected=added.rejected,
-            repeated=len(table) - len(distinct),
-            without_values=len(batch.table) - len(table),
-            bad=len(batch.problems),
-        )
-        skipped += sorted(batch.problems)[: PROBLEMS_KEPT - len(skipped)]
-        for index in sorted(added.reasons)[: REJECTS_SHOWN - len(rejected)]:
-            rejected.append(Problem(distinct[ROW][index].as_py(), added.reasons[index]))
-        progress("Storing", counts.total(), total)
+        repeated, empty = len(table) - len(distinct), len(rows) - len(table)
+        return distinct, Counter(repeated=repeated, without_values=empty)
+
+    # Nothing is stored until every row has been checked, so the parsed rows wait in a file.
+    with tempfile.TemporaryFile() as waiting:
+        total, counts["bad"], skipped = _check(reader, options, progress, waiting)
+        for distinct, left_out in in_parallel(prepare, _batches(waiting)):
+            readings = distinct.select(["device", "t", "known_at", *channels])
+            added = add_readings(store, readings, correct=options.correct, dry_run=options.dry_run)
+            counts.update(left_out, stored=added.stored, rejected=added.rejected)
+            for index in sorted(added.reasons)[: REJECTS_SHOWN - len(rejected)]:
+                rejected.append(Problem(distinct[ROW][index].as_py(), added.reasons[index]))
+            progress("Storing", counts.total(), total)
 
     notes = [*reader.notes, *(f"Rejected, {problem}." for problem in rejected)]
     if rejected and not options.dry_run:
@@ -140,38 +140,41 @@ def _open(
 
 
 def _check(
-    reader: TableReader, options: ImportOptions, progress: Progress
-) -> tuple[int, list[Rows]]:
-    """Read to the end. Give the number of rows and, if they are few enough to keep, the rows."""
-    total = 0
-    kept: list[Rows] = []
+    reader: TableReader, options: ImportOptions, progress: Progress, good_rows: IO[bytes]
+) -> tuple[int, int, list[Problem]]:
+    """Read to the end. Give the number of rows, that of bad ones, and the first of those."""
+    total = bad = 0
     problems: list[Problem] = []
-    for batch in _batches(reader):
-        total += len(batch.table) + len(batch.problems)
-        kept = [*kept, batch] if total <= ROWS_KEPT else []
-        problems += [] if options.skip_bad_rows else batch.problems
-        if len(problems) > PROBLEMS_KEPT:
-            raise bad_rows_error(reader.name, problems, f"There may be more. {MEND_OR_SKIP}")
-        progress("Checking", total, None)
-    if problems:
+    with ExitStack() as closing:
+        writer = None
+        for chunk in reader.chunks():
+            if writer is None:
+                writer = pa.ipc.new_stream(good_rows, chunk.table.schema, options=_COMPRESSED)
+                closing.enter_context(writer)
+            writer.write_table(chunk.table)
+            total, bad = total + len(chunk.table) + len(chunk.problems), bad + len(chunk.problems)
+            problems += sorted(chunk.problems)[: PROBLEMS_KEPT - len(problems)]
+            if bad > PROBLEMS_KEPT and not options.skip_bad_rows:
+                raise bad_rows_error(reader.name, problems, f"There may be more. {MEND_OR_SKIP}")
+            progress("Checking", total, None)
+    if bad and not options.skip_bad_rows:
         raise bad_rows_error(reader.name, problems, MEND_OR_SKIP)
     if not total:
         raise no_rows_error(reader.name)
-    return total, kept
+    return total, bad, problems
 
 
-def _batches(reader: TableReader) -> Iterator[Rows]:
-    """Gather blocks into batches that are worth a commit each."""
-    tables: list[pa.Table] = []
-    problems: list[Problem] = []
-    for chunk in reader.chunks():
-        tables.append(chunk.table)
-        problems += chunk.problems
-        if sum(map(len, tables)) >= BATCH_ROWS or len(problems) > PROBLEMS_KEPT:
-            yield Rows(reader.name, pa.concat_tables(tables), problems)
-            tables, problems = [], []
-    if tables:
-        yield Rows(reader.name, pa.concat_tables(tables), problems)
+def _batches(good_rows: IO[bytes]) -> Iterator[pa.Table]:
+    """Read the rows back, in batches that are worth a commit each."""
+    good_rows.seek(0)
+    blocks: list[pa.RecordBatch] = []
+    for block in pa.ipc.open_stream(good_rows):
+        blocks.append(block)
+        if sum(map(len, blocks)) >= BATCH_ROWS:
+            yield pa.Table.from_batches(blocks)
+            blocks = []
+    if blocks:
+        yield pa.Table.from_batches(blocks)
 
 
 def _merge_repeats(table: pa.Table, channels: list[str], note: Callable[[str], None]) -> pa.Table:
