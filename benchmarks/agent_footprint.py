@@ -14,7 +14,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 
 import trustme
@@ -58,9 +58,9 @@ def payload_bytes(readings: list[Reading], hours: int) -> float:
     return sum(len(compact.encode(new_id(), list(batch))) for _, batch in batches) / len(readings)
 
 
-def peak_mib(config: Path, readings: int) -> float:
+def peak_mb(python: str, config: Path, readings: int) -> float:
     """Run the agent, installed alone, until it has delivered so many readings."""
-    command = [peer_python("agent", *DRIVERS), "-m", "shamba_edge_agent"]
+    command = [peer_python(f"agent-{python}", *DRIVERS, base=python), "-m", "shamba_edge_agent"]
     environment = os.environ | {"PYTHONPATH": str(EXAMPLES.parent)}
     # Compiling takes memory, and an installed agent is compiled already.
     folders = [EXAMPLES.parent, Path(command[0]).parents[1] / "lib"]
@@ -74,19 +74,23 @@ def peak_mib(config: Path, readings: int) -> float:
             status = Path(f"/proc/{agent.pid}/status").read_text()
         finally:
             agent.terminate()
-    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024
+    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
 
 
-def csv_peak_mib(folder: Path, broker: dict[str, object], backlog: list[Reading]) -> float:
+def csv_peak_mb(
+    python: str, folder: Path, broker: dict[str, object], backlog: list[Reading]
+) -> float:
     lines = [",".join(["device", "t", *CHANNELS])]
     for device, t_us, values, _ in backlog:
         cells = [device, t_us / MICROSECONDS, *(values.get(name, "") for name in CHANNELS)]
         lines.append(",".join(map(str, cells)))
     (folder / "readings.csv").write_text("\n".join(lines) + "\n")
-    return peak_mib(write_config(folder, CSV, broker=broker), len(backlog))
+    return peak_mb(python, write_config(folder, CSV, broker=broker), len(backlog))
 
 
-def modbus_peak_mib(folder: Path, broker: dict[str, object], backlog: list[Reading]) -> float:
+def modbus_peak_mb(
+    python: str, folder: Path, broker: dict[str, object], backlog: list[Reading]
+) -> float:
     """Drain a backlog while polling a serial line, faster than a farm would."""
     with closing(Outbox(folder / "outbox.db", 64_000_000)) as outbox:
         for start in range(0, len(backlog), 12):
@@ -97,7 +101,7 @@ def modbus_peak_mib(folder: Path, broker: dict[str, object], backlog: list[Readi
     ]
     with serving("rtu", {1: [182, 240, 0, *PUMP[3:]], 2: PROBE}) as line:
         source = line.settings | {"every_s": 0.1, "devices": devices}
-        return peak_mib(write_config(folder, source, broker=broker), len(backlog) + 50)
+        return peak_mb(python, write_config(folder, source, broker=broker), len(backlog) + 50)
 
 
 def monthly_kb(
@@ -140,7 +144,9 @@ def monthly_kb(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="fewer pumps, and six hours")
-    pump_count, hours = (3, 6) if parser.parse_args().quick else (20, 48)
+    parser.add_argument("--pythons", nargs="+", default=["3.14"], help="to run the agent on")
+    chosen = parser.parse_args()
+    pump_count, hours = (3, 6) if chosen.quick else (20, 48)
     pumps = simulate(pump_count)
     hourly = [payload_bytes(readings, hours=1) for readings in pumps]
     daily = [payload_bytes(readings, hours=24) for readings in pumps]
@@ -163,9 +169,11 @@ def main() -> None:
                 "password": service.enrol("gw-1"),
                 "ca_file": str(root / "ca.pem"),
             }
-            for title, measure in [("CSV", csv_peak_mib), ("Modbus RTU", modbus_peak_mib)]:
-                peak = measure(Path(tempfile.mkdtemp(dir=root)), broker, backlog)
-                print(f"Peak resident, {title}, draining {len(backlog):,} readings: {peak:.1f} MiB")
+            print(f"Peak resident while draining {len(backlog):,} readings (aim 30 MB):")
+            sources = {"CSV": csv_peak_mb, "Modbus RTU": modbus_peak_mb}
+            for python, (title, measure) in product(chosen.pythons, sources.items()):
+                peak = measure(python, Path(tempfile.mkdtemp(dir=root)), broker, backlog)
+                print(f"  Python {python}, {title}: {peak:.1f} MB")
             folder = Path(tempfile.mkdtemp(dir=root))
             for title, kb in monthly_kb(folder, broker, service.mqtt_port, backlog, hours).items():
                 print(f"KB {title}: {kb:,.1f}")

@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -88,19 +89,22 @@ def worker(store: Store, service: Service, http: HttpSettings) -> dict[str, Part
     intake, keeper = Intake(store, accept_or_set_aside), DayKeeper(store)
     kafka = Worker(store, Cluster(store), intake)
 
-    def window() -> None:
-        # In a backlog, a day's readings come over many commits. Waiting saves revising it for each.
+    def after_any_backlog(step: Callable[[], object]) -> None:
+        # A backlog brings a day over many commits. Waiting saves revising and merging it for each.
         deadline_s = time.monotonic() + _LONGEST_DEFERRAL_S
         while kafka.lag() > _BACKLOG_MESSAGES and time.monotonic() < deadline_s:
             if service.ending.wait(0.05):
                 return
-        keeper.refresh()
+        step()
+
+    window = partial(after_any_backlog, keeper.refresh)
+    tidy = partial(after_any_backlog, partial(upkeep.tidy, store))
 
     return {
         "kafka": kafka,
         "intake": intake,
         "windows": Repeating("windows", window, pause_s=_FOLLOW_S),
-        "upkeep": Repeating("upkeep", lambda: upkeep.tidy(store), pause_s=_UPKEEP_S),
+        "upkeep": Repeating("upkeep", tidy, pause_s=_UPKEEP_S),
         "http": _probes(service, http),
     }
 

@@ -1,5 +1,6 @@
 """Run parts side by side until a signal comes or one of them fails."""
 
+import gc
 import logging
 import signal
 import sys
@@ -16,6 +17,7 @@ _STOP_TIMEOUT_S = 10
 _POLL_S = 0.05
 # Python's default lets a busy part keep the API waiting 5 ms for each of its system calls.
 _SWITCH_INTERVAL_S = 0.001
+_ALLOCATIONS_A_COLLECTION = 20_000
 
 
 class Service:
@@ -41,6 +43,9 @@ class Service:
     def running(self) -> Iterator[None]:
         """Run the parts for the length of the block, which should return once `ending` is set."""
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
+        # What is loaded by now stays for good, and a commit's many messages hold no cycles.
+        gc.freeze()
+        gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: self.ending.set())
         started = [self._start(name, part) for name, part in self.parts.items()]

@@ -34,19 +34,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
+    # Left to find the terminal's width, argparse imports three compression libraries.
+    layout = partial(argparse.HelpFormatter, width=100)
     parser = argparse.ArgumentParser(
         prog="shamba-agent",
         description="Read sensors, and keep the readings until they are stored.",
+        formatter_class=layout,
     )
     parser.add_argument("--version", action="version", version=VERSION)
     commands = parser.add_subparsers(dest="command", required=True)
-    run = commands.add_parser("run", help="sample and send until stopped")
+    run = commands.add_parser("run", help="sample and send until stopped", formatter_class=layout)
     run.add_argument(
         "--until-drained",
         action="store_true",
         help="send at once, and exit when the sources have ended and every batch has its receipt",
     )
-    on_site = commands.add_parser("check", help="show raw and decoded values, clock, disk and link")
+    on_site = commands.add_parser(
+        "check", help="show raw and decoded values, clock, disk and link", formatter_class=layout
+    )
     for command in (run, on_site):
         command.add_argument("--config", type=Path, required=True, metavar="FILE")
     return parser

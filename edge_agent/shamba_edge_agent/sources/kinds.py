@@ -3,14 +3,19 @@
 from collections.abc import Callable
 
 from shamba_edge_agent.options import Options
-from shamba_edge_agent.sources.command import CommandSource
 from shamba_edge_agent.sources.csv_file import CsvSource
 from shamba_edge_agent.sources.source import Source
 from shamba_edge_agent.wire.reading import MAX_NAME_BYTES, is_name
 
 
+# These two import their drivers late: other gateways need not spend the memory.
+def _command_source(options: Options) -> Source:
+    from shamba_edge_agent.sources.command import CommandSource
+
+    return CommandSource(options)
+
+
 def _modbus_source(options: Options) -> Source:
-    # The driver is an extra, and takes memory that other gateways need not spend.
     try:
         from shamba_edge_agent.sources.modbus import ModbusSource
     except ModuleNotFoundError:
@@ -20,7 +25,7 @@ def _modbus_source(options: Options) -> Source:
 
 SOURCES: dict[str, Callable[[Options], Source]] = {
     "csv": CsvSource,
-    "command": CommandSource,
+    "command": _command_source,
     "modbus": _modbus_source,
 }
 

@@ -6,8 +6,9 @@ for each reading. Any other takes the careful path, which finds the value at fau
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
-from itertools import chain
+from itertools import chain, pairwise
 from operator import attrgetter
 from typing import Annotated, Any
 
@@ -23,6 +24,8 @@ from shamba_stream.forms.samples import PayloadError, Sample, flatten, parse
 from shamba_stream.forms.times import read_times
 from shamba_stream.messages import MAX_BATCH_ID_LENGTH, MAX_READINGS, Message
 
+_BLOCK_BYTES = 1 << 20
+
 _BatchId = Annotated[str, msgspec.Meta(max_length=MAX_BATCH_ID_LENGTH)]
 
 
@@ -33,7 +36,16 @@ class _Envelope(msgspec.Struct):
 
 
 def decode(messages: Sequence[Message], settings: Settings) -> Decoded:
-    """Decode JSON batches."""
+    """Decode JSON batches, in blocks whose rows stay in the processor's cache."""
+    ends = np.cumsum([len(message.payload) for message in messages]) // _BLOCK_BYTES
+    cuts = [0, *np.flatnonzero(np.diff(ends)) + 1, len(messages)]
+    whole = Decoded.join(
+        [(range(a, b), _block(messages[a:b], settings)) for a, b in pairwise(cuts)]
+    )
+    return replace(whole, readings=whole.readings.combine_chunks())
+
+
+def _block(messages: Sequence[Message], settings: Settings) -> Decoded:
     read = _strict_decoder(tuple((name, c.kind) for name, c in settings.channels.items())).decode
     clean, others = {}, []
     for position, message in enumerate(messages):
@@ -41,10 +53,11 @@ def decode(messages: Sequence[Message], settings: Settings) -> Decoded:
             clean[position] = read(message.payload)
         except ValueError, RecursionError:
             others.append(position)
-    parts = [(list(clean), _columns(list(clean.values()), settings))]
-    if others:
-        parts.append((others, _carefully([messages[p].payload for p in others], settings)))
-    return Decoded.join(parts)
+    quick = _columns(list(clean.values()), settings)
+    if not others:
+        return quick
+    careful = _carefully([messages[position].payload for position in others], settings)
+    return Decoded.join([(list(clean), quick), (others, careful)])
 
 
 @cache
