@@ -28,7 +28,8 @@ def small_disk(folder: Path) -> Iterator[None]:
         yield
     finally:
         shutil.copytree(folder, folder.with_name("disk-copy"))
-        subprocess.run(["umount", folder], check=True)
+        # Lazily, because this process still has the home's database open.
+        subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def run(folder: Path, count: int, seed: int, *, tmpfs: bool) -> Audit:
