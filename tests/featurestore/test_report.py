@@ -1,3 +1,6 @@
+import base64
+import re
+
 from shamba_featurestore.report import Report
 
 HOSTILE = "<script>$\\oops{$</script>"
@@ -16,6 +19,15 @@ def test_users_text_stays_text_in_every_block():
     assert "<script" not in page
     assert "&lt;script&gt;" in page
     assert 'src="data:image/svg+xml' in page
+
+
+def test_a_logarithmic_axis_has_plain_numbers():
+    report = Report("Counts")
+    with report.chart("Counts") as axes:
+        axes.semilogy([1, 20_000])
+    svg = base64.b64decode(re.search(r'base64,([^"]+)', report.html())[1]).decode()
+    assert "10,000" in svg
+    assert "mathdefault" not in svg
 
 
 def test_numbers_are_readable_and_gaps_are_dashes(tmp_path):
