@@ -24,7 +24,6 @@ from shamba_featurestore.book.facts import with_values
 from shamba_featurestore.days import Days, Position, add_days, read_days
 from shamba_featurestore.readings import add_readings, readings_table
 from shamba_featurestore.settings import FILE_NAME
-from shamba_models.aggregation.stage import Stage
 from shamba_scoring.keys import create_key
 from shamba_scoring.scorer import Scorer
 from shamba_stream.day_keeper import DayKeeper
@@ -74,9 +73,7 @@ def build(
     clock = TestClock(NOW - timedelta(days=7))
     store = make_store(scratch / "home", settings, clock)
     store.mark_simulated()
-    # These spread the simulated farms over all three bands.
-    stage = Stage(intercept=-8.6, slope=1, covariance=[[0.05, 0], [0, 0.001]])
-    simple_model(store, weight=-2.4, stage=stage)
+    simple_model(store)
     fleet = Fleet(Scenario(customers, BOOK_DAYS, interval_minutes=60))
     imports.import_customers(store, fleet.customers())
     imports.import_assignments(store, fleet.assignments())

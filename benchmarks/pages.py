@@ -1,4 +1,4 @@
-"""Every page of the console with 100,000 customers: time to the last byte, and bytes sent.
+"""Every page of the console, and the API's lists, with 100,000 customers: time and bytes.
 
 One signed-in client asks a real `shamba up` for each page in turn, over loopback.
 Each round asks for another customer, so that nothing is timed from a cache.
@@ -20,6 +20,8 @@ from tests.support.service import PATIENCE_S, Service
 
 TARGET_MS = 200
 _DECISIONS = 50
+_LISTS = ("customers", "watchlist", "portfolio", "devices", "gateways", "decisions", "audit")
+_OF_A_CUSTOMER = ("history", "change", "profile", "activity")
 
 
 def pages(account: dict[str, str], decision: int) -> dict[str, str]:
@@ -41,6 +43,8 @@ def pages(account: dict[str, str], decision: int) -> dict[str, str]:
         "Fleet, visits": "/fleet?show=visit",
         "Models": "/models",
         "Audit log": "/audit",
+        **{f"API, {name}": f"/v1/{name}" for name in _LISTS},
+        **{f"API, {name}": f"/v1/customers/{customer}/{name}" for name in _OF_A_CUSTOMER},
     }
 
 

@@ -226,6 +226,28 @@ def test_scoring_as_the_book_changes_equals_scoring_once_at_the_end(store, tmp_p
     assert all(before != after for before, after in pairwise(seen[1:]))
 
 
+def test_scores_of_any_moment_equal_the_history_once_it_has_been_carried_forward(store, clock):
+    assign(store, ("p1", "a"), ("p2", "silent since the first day"))
+    simple_model(store)
+    pump(store, "p2", 10, 10)
+    moments = []
+    for step in range(8):
+        pump(store, "p1", 10 - 4 * step, 8, flow=float(step))
+        scores(store)
+        moments.append(clock.now)
+        clock.advance(days=4)
+
+    history = store.sql("from score_history").sort_values("stored_at")
+    assert len(store.sql("from score_history where customer = 'a'")) == 8
+    assert store.cut_off().keys() >= {"carried_scores"}
+    for moment in (*moments, None):
+        served = history[history["stored_at"] <= (moment or clock.now)]
+        expected = served.groupby("customer")["stored_at"].last().to_dict()
+        found = latest_scores(store, at=moment).to_pylist()
+        assert {row["customer"]: row["stored_at"] for row in found} == expected
+    assert len(latest_scores(store, customers=["silent since the first day"])) == 1
+
+
 def test_the_score_command_says_what_to_do_next(shamba, store):
     assign(store, ("p1", "a"))
     pump(store, "p1", 10, 10)

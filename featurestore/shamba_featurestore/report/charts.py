@@ -44,7 +44,7 @@ def as_data_uri(axes: Axes) -> str:
     # Matplotlib labels a logarithmic axis with formulas, which are switched off.
     for axis in (axes.xaxis, axes.yaxis):
         if isinstance(axis.get_major_formatter(), LogFormatter):
-            axis.set_major_formatter("{x:,g}")
+            axis.set_major_formatter("{x:,.12g}")
             axis.set_minor_formatter(NullFormatter())
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None})

@@ -101,7 +101,7 @@ def register(bench: Bench, candidate: Candidate, warnings: Sequence[str] = ()) -
         data=cohort.counts | candidate.facts,
         metrics=assessment.metrics,
         checks=assessment.checks,
-        warnings=[*warnings, *bench.warnings()],
+        warnings=[*warnings, *bench.warnings(), *_no_skill(assessment)],
         inputs=candidate.days.inputs,
         topics=_topics(candidate),
         aggregation=candidate.calibration.aggregation,
@@ -113,6 +113,13 @@ def register(bench: Bench, candidate: Candidate, warnings: Sequence[str] = ()) -
     results = [assessment.result(bundle.manifest.id), *(a.result() for a in bench.baselines())]
     record_run(bench.store, bench.run("train", results))
     return bundle
+
+
+def _no_skill(assessment: Assessment) -> list[str]:
+    auc = assessment.metrics["auc"]
+    if auc.low > 0.5:
+        return []
+    return [f"The held-out AUC is {auc}, which is not clearly above the 0.5 of guessing."]
 
 
 def _topics(candidate: Candidate) -> tuple[Topic, ...]:

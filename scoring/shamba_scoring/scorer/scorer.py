@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import date, datetime
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +14,7 @@ from shamba_featurestore.book.loans import PLANS
 from shamba_featurestore.book.payments import PAYMENTS
 from shamba_featurestore.calendar import from_micros, to_micros
 from shamba_featurestore.erasure.tombstones import TOMBSTONES
-from shamba_featurestore.scores import SCORES, SHADOW_SCORES, latest_scores
+from shamba_featurestore.scores import SCORES, SHADOW_SCORES, carry_forward, latest_scores
 from shamba_featurestore.selection import one_of
 from shamba_featurestore.tables import TableSpec
 from shamba_models.aggregation.facts import book_reach
@@ -46,6 +46,7 @@ class Scorer:
     def __init__(self, store: Store) -> None:
         self._store, self._registry = store, Registry(store)
         self._models: dict[str, DayScores] = {}
+        self._carried_on: date | None = None
         self._assignments: tuple[object, pa.Table] | None = None
 
     def refresh(self) -> int:
@@ -58,6 +59,9 @@ class Scorer:
             for bundle in shadows:
                 if bundle.manifest.kind == "day":
                     self._refresh(self._loaded(bundle), shadow=bundle.manifest.id)
+            if (today := self._store.today()) != self._carried_on:
+                carry_forward(self._store)
+                self._carried_on = today
         return changed
 
     def _loaded(self, bundle: Bundle) -> DayScores:
