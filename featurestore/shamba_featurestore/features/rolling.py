@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from shamba_featurestore.ordering import Index
 from shamba_featurestore.windows import Feature
@@ -45,6 +44,8 @@ def rolling_features(
     `request`, `row` and `age` list who sees which row of `days`, and how many days old it then
     is, yesterday being 1. They are sorted by `request`. Many requests may share a row.
     """
+    from scipy.sparse import csr_array  # Slow to import, and a service seldom needs it.
+
     values = np.array([days[f.name].to_numpy() for f in day_features if f.model_input], float)
     values = values.reshape(sum(f.model_input for f in day_features), len(days)).T
     present = np.ascontiguousarray(~np.isnan(values), float)
