@@ -10,8 +10,9 @@ DEFINITION := pyproject.toml constraints.txt
 demo: .venv/.plain
 	@$(BIN)/shamba demo $(ARGS)
 
+# Many tests wait on servers, so two cores keep three workers busy.
 test: .venv/.all
-	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest -n 3 $(ARGS)
 
 lint: .venv/.all
 	$(BIN)/ruff check .
