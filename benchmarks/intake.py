@@ -8,6 +8,7 @@ contender's daily counts and mean flows are checked against pandas. The readings
 import argparse
 import json
 import os
+import select
 import subprocess
 import sys
 import tempfile
@@ -33,7 +34,7 @@ from shamba_featurestore.readings import readings_table
 from shamba_stream.enrolment import Application, enrol_all
 from tests.support.homes import make_store
 from tests.support.mosquitto import Mosquitto
-from tests.support.service import Service
+from tests.support.service import PATIENCE_S, Service
 
 _SETTINGS = 'timezone = "UTC"\n'
 _START = datetime(2025, 1, 1, tzinfo=UTC)
@@ -152,7 +153,9 @@ def _subscriber(python: Path, script: str, backlog: Backlog) -> Iterator[tuple[R
         with _ForRival(store, folder / "mosquitto", extra="log_type subscribe") as broker:
             login = "rival", broker.link.password_file.read_text().strip()
             command = map(str, [python, _RIVALS / script, broker.port, *login, backlog.total, out])
-            threads = os.environ | {"PATHWAY_THREADS": str(min(os.process_cpu_count(), 8))}
+            # With several threads, Pathway has been seen never to finish one-reading messages.
+            cores = min(os.process_cpu_count(), 8) if backlog.size > 1 else 1
+            threads = os.environ | {"PATHWAY_THREADS": str(cores)}
             with subprocess.Popen(list(command), stdout=subprocess.PIPE, env=threads) as rival:
                 try:
                     while "+/readings" not in (folder / "mosquitto/log").read_text():
@@ -161,6 +164,8 @@ def _subscriber(python: Path, script: str, backlog: Backlog) -> Iterator[tuple[R
                     with traffic.Gateways(broker.port, passwords) as gateways:
                         with watching(rival.pid) as run:
                             gateways.send(pieces)
+                            has_said = select.select([rival.stdout], [], [], PATIENCE_S)[0]
+                            assert has_said, f"{script} has stalled"
                             assert rival.stdout.readline(), f"{script} did not finish"
                         rival.wait()
                 finally:
