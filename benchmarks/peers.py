@@ -24,4 +24,5 @@ def peer_python(name: str, *requirements: str, base: str = sys.executable) -> Pa
 
 
 def feast_python() -> Path:
-    return peer_python("feast", "feast[duckdb]==0.69.*")
+    # On later Pythons its SQLite store fails under concurrent requests.
+    return peer_python("feast-3.11", "feast[duckdb]==0.69.*", base="3.11")

@@ -92,7 +92,7 @@ def check_equal(ours: pd.DataFrame, feast: pd.DataFrame) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a twentieth of the size, once")
-    devices, count, repeats = (200, 5_000, 1) if parser.parse_args().quick else (4_000, 100_000, 5)
+    devices, count, repeats = (200, 5_000, 1) if parser.parse_args().quick else (4_000, 100_000, 9)
     python = feast_python()
     script = Path(__file__).parent / "rivals/feast_offline.py"
     with tempfile.TemporaryDirectory() as scratch:

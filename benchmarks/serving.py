@@ -65,16 +65,16 @@ def feast_store(store: Store, folder: Path) -> Iterator[Callable[[], Run]]:
 
 
 def refreshing(folder: Path, customers: int, repeats: int) -> None:
-    home = big_home(customers)
+    store = Store(big_home(customers))
 
     def ours() -> Run:
         with watching() as run:
-            index = ScoreIndex(Store(home), Policy())
+            index = ScoreIndex(store, Policy())
             index.refresh()
         assert len(index.table) == customers
         return run
 
-    with feast_store(Store(home), folder) as materialize:
+    with feast_store(store, folder) as materialize:
         runs = side_by_side({"Shamba": ours, "Feast materialize": materialize}, repeats)
     report("From stored scores to being served", customers, "customers", runs)
 
@@ -191,7 +191,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="only check that the outputs agree")
     quick = parser.parse_args().quick
     with tempfile.TemporaryDirectory() as scratch:
-        refreshing(Path(scratch), *((2000, 1) if quick else (20_000, 3)))
+        refreshing(Path(scratch), *((2000, 1) if quick else (20_000, 5)))
     with tempfile.TemporaryDirectory() as scratch:
         route(Path(scratch), *((2000, 500, 1) if quick else (CUSTOMERS, 8000, 3)))
 

@@ -145,14 +145,14 @@ class DayHistory:
     def _index(self, pending: Index) -> None:
         keys = key_of(self._devices, self._stored)
         order = sort_order([keys, integers(self._stored["stored_at"])])
-        rows = np.arange(len(keys)) if order is None else order
-        rows = rows[np.diff(keys[rows], append=-1) != 0]
-        rows = rows[~np.isin(keys[rows], pending)]
+        rows, keys = (np.arange(len(keys)), keys) if order is None else (order, keys[order])
+        is_trusted = (np.diff(keys, append=-1) != 0) & ~np.isin(keys, pending)
+        rows, keys = rows[is_trusted], keys[is_trusted]
 
         first_known = self._first_known(pending)
         pending, first_known = pending[first_known < NEVER], first_known[first_known < NEVER]
-        at = np.searchsorted(keys[rows], pending)
-        self._keys = np.insert(keys[rows], at, pending)
+        at = np.searchsorted(keys, pending)
+        self._keys = np.insert(keys, at, pending)
         self._rows = np.insert(rows, at, -1)
         self._complete_at = np.insert(integers(self._stored["known_at"])[rows], at, NEVER)
         begun = np.insert(integers(self._stored["first_known_at"])[rows], at, first_known) + 1

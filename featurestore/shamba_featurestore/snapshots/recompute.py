@@ -20,7 +20,8 @@ from shamba_featurestore.store import Store
 from shamba_featurestore.windows import window
 
 _DAYS_A_READ = 5_000
-_DAYS_APART = 2**22
+_DAY_BITS = 22
+_DAYS_APART = 1 << _DAY_BITS
 
 
 def key_of(devices: pa.Array, rows: pa.Table) -> Index:
@@ -35,7 +36,7 @@ def first_key(code: Index, day: Index | int = 0) -> Index:
 
 
 def split_key(keys: Index) -> tuple[Index, Index]:
-    return keys // _DAYS_APART, keys % _DAYS_APART
+    return keys >> _DAY_BITS, keys & (_DAYS_APART - 1)
 
 
 def readings_near(
