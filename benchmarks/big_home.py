@@ -98,10 +98,10 @@ def build(
             Scorer(store).refresh()  # A week ago, so that scores have a trend.
             clock.now = NOW
             imports.import_payments(store, fleet.payments())
-        if ago == 7 and open_day:
-            latest = readings.filter(pc.field("t") == NOW - timedelta(hours=2))
-            rows, devices = repeated(latest["device"])
-            add_readings(store, with_values(latest.take(rows), device=devices))
+            if open_day:
+                latest = readings.filter(pc.field("t") == NOW - timedelta(hours=2))
+                rows, devices = repeated(latest["device"])
+                add_readings(store, with_values(latest.take(rows), device=devices))
         one = days.filter(np.asarray(pc.equal(days.table["day"], day)))
         rows, devices = repeated(one.table["device"])
         copies = Days(with_values(one.table.take(rows), device=devices), one.tensor[rows])

@@ -1,7 +1,7 @@
 """Have the allocators keep freed memory for a moment.
 
 Windows and scores go through arrays of megabytes. By default each is handed back to the kernel and
-faulted in again, which takes a fifth of the time.
+faulted in again.
 """
 
 import ctypes

@@ -63,15 +63,13 @@ def latest_scores(
 
     With the id of a `shadow` model, give what that model says instead.
     """
-    spec, where = SCORES, select(version=at)
+    theirs = select() if customers is None else one_of("customer", customers)
+    spec, where = SCORES, select(version=at) & theirs
     if shadow is not None:
         spec, where = SHADOW_SCORES, where & (pc.field("model") == shadow)
-    if customers is not None:
-        where &= one_of("customer", customers)
     wanted = columns and list(dict.fromkeys(["customer", *columns, "stored_at"]))
     found = spec.stored_schema.empty_table().select(wanted or spec.stored_schema.names)
     if shadow is None:
-        theirs = select() if customers is None else one_of("customer", customers)
         found, through = _carried(store, found.column_names, theirs, at)
         where &= pc.field("stored_at") > through
     # A file at a time, so that memory follows the customers and not the length of their history.

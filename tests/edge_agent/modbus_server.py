@@ -88,10 +88,10 @@ def _cable():
     unplugged = threading.Event()
 
     def carry():
+        waiting = select.poll()
+        for end in (left, right):
+            waiting.register(end, select.POLLIN)
         while not unplugged.is_set():
-            waiting = select.poll()
-            for end in (left, right):
-                waiting.register(end, select.POLLIN)
             for end, _ in waiting.poll(100):
                 os.write(right if end == left else left, os.read(end, 1024))
 

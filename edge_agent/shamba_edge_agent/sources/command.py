@@ -72,9 +72,9 @@ class CommandSource:
         """Yield what the program prints, until it closes its output or falls silent."""
         unfinished = b""
         heard_at = time.monotonic()
+        waiting = select.poll()
+        waiting.register(output, select.POLLIN)
         while not stop.is_set() and time.monotonic() - heard_at < self._silence_s:
-            waiting = select.poll()
-            waiting.register(output, select.POLLIN)
             if not waiting.poll(1000 * TICK_S):
                 yield Chunk()
                 continue

@@ -55,7 +55,7 @@ class Timeline:
     def days_within(self, window_days: int) -> NDArray[np.int64]:
         """Count each case's dates in its window. Two pumps on one date are one day."""
         inside = self.age < window_days
-        # Sorted by hand: `unique` hashes, which is twenty times slower on rows nearly in order.
+        # Sorted by hand: `unique` hashes, which is slower on rows nearly in order.
         dates = np.sort(self.case[inside] * window_days + self.age[inside])
         distinct = dates[np.diff(dates, prepend=-1) > 0]
         return np.bincount(distinct // window_days, minlength=self.cases)
