@@ -6,11 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shamba_featurestore.days import KEY
 from shamba_featurestore.ordering import integers, is_first, sort_rows
 from shamba_featurestore.readings import readings_table
 from shamba_featurestore.store import Store
-
-KEY = ["device", "day"]
 
 # Times are in microseconds.
 _FOLDS = {

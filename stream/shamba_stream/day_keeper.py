@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shamba_featurestore import Store
-from shamba_featurestore.days import Position, add_days, days_table, look_back, position
-from shamba_featurestore.extents import KEY, NOTHING, combine, read_extents
+from shamba_featurestore.days import KEY, Position, add_days, days_table, look_back, position
+from shamba_featurestore.extents import NOTHING, combine, read_extents
 from shamba_featurestore.ordering import integers, is_among, sort_rows
 from shamba_featurestore.parallel import in_parallel
 from shamba_featurestore.readings import read_readings, readings_table

@@ -1,4 +1,4 @@
-"""Guards against a result that is too good, or no result at all."""
+"""Guards against a result that is too good to be true."""
 
 from dataclasses import replace
 
@@ -7,7 +7,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from shamba_models.bundle import Check
-from shamba_models.evaluation.estimates import Estimate
 from shamba_models.tabular.fields import code, learn_fields
 from shamba_models.tabular.loan_table import LoanTable
 from shamba_models.tabular.validation import cross_validate
@@ -41,13 +40,6 @@ def check_chance_labels(name: str, table: LoanTable, seed: int = 0) -> Check:
             " Remove the repeats, or name the column that tells applicants apart with --customer."
         )
     return Check(name=CHANCE_LABELS, passed=bool(found <= limit), detail=detail)
-
-
-def check_beats_chance(auc: Estimate) -> Check:
-    """Keep a model that has learnt nothing from being promoted."""
-    verdict = "above" if auc.low > 0.5 else "not clearly above"
-    detail = f"The held-out AUC is {auc}, which is {verdict} the 0.5 of guessing."
-    return Check(name="better than guessing", passed=auc.low > 0.5, detail=detail)
 
 
 def _people(table: LoanTable, random: np.random.Generator) -> NDArray[np.intp]:

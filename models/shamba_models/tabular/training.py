@@ -9,12 +9,13 @@ from shamba_featurestore.errors import ShambaError
 from shamba_featurestore.store import Store
 from shamba_models.bundle import Bundle, Check, Manifest, Reference
 from shamba_models.catalogue import MODELS
+from shamba_models.evaluation.chance import check_beats_chance
 from shamba_models.evaluation.estimates import Estimate
 from shamba_models.evaluation.metrics import few_defaults_warning
 from shamba_models.experiments import runs
 from shamba_models.registry import Registry
 from shamba_models.tabular.base import TableClassifier
-from shamba_models.tabular.checks import check_beats_chance, check_chance_labels
+from shamba_models.tabular.checks import check_chance_labels
 from shamba_models.tabular.cut_off import Costs, Decisions, judge
 from shamba_models.tabular.loan_table import LoanTable
 from shamba_models.tabular.manifest import ApplicantManifest

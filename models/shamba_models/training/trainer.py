@@ -13,6 +13,7 @@ from shamba_models.day_models.choices import Model
 from shamba_models.day_models.learner import export
 from shamba_models.day_models.series import SeriesLearner
 from shamba_models.day_models.topics import Topics
+from shamba_models.evaluation.chance import check_beats_chance
 from shamba_models.evaluation.metrics import Floats
 from shamba_models.experiments.assessment import Assessment
 from shamba_models.experiments.bench import Bench
@@ -116,10 +117,8 @@ def register(bench: Bench, candidate: Candidate, warnings: Sequence[str] = ()) -
 
 
 def _no_skill(assessment: Assessment) -> list[str]:
-    auc = assessment.metrics["auc"]
-    if auc.low > 0.5:
-        return []
-    return [f"The held-out AUC is {auc}, which is not clearly above the 0.5 of guessing."]
+    check = check_beats_chance(assessment.metrics["auc"])
+    return [] if check.passed else [check.detail]
 
 
 def _topics(candidate: Candidate) -> tuple[Topic, ...]:
